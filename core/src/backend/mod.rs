@@ -1,0 +1,7 @@
+//! The checked way to run one descriptor on memory that the caller owns.
+
+mod kernels;
+mod protocol;
+
+pub use kernels::{KernelBackend, KernelPlan};
+pub use protocol::{Backend, Scalar};

@@ -1,0 +1,20 @@
+//! The portable int8 kernels, and the parts that every target's int8 kernels share:
+//! the geometry of a sliding window, and the proofs behind fast requantising.
+
+mod add;
+mod conv_header;
+mod direct_conv;
+mod filters;
+mod pool;
+mod rescale;
+mod softmax;
+mod sweep;
+
+pub use add::{Add, Addition, ProvedAdd};
+pub use conv_header::{ConvHeader, Segments};
+pub use direct_conv::DirectConv;
+pub use filters::{Filter, Filters};
+pub use pool::Pool;
+pub use rescale::{Rescale, Tier};
+pub use softmax::Softmax;
+pub use sweep::{AxisSweep, Sweep};

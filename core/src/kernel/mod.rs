@@ -1,0 +1,17 @@
+//! The code that does the work.
+//!
+//! A [`Kernel`] is a plain-data header with a function that computes a range of
+//! its output. A [`Target`] is a list of kernels in order of preference.
+#![allow(unsafe_code)]
+
+mod contract;
+mod copy;
+mod entry;
+pub mod int8;
+pub mod mcu;
+mod target;
+
+pub use contract::{Call, Kernel, Needs, Problem, Room};
+pub use copy::StridedCopy;
+pub use entry::{KernelEntry, RunFn, run};
+pub use target::{Mcu, Portable, Selection, Target};

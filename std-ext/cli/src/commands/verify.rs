@@ -1,0 +1,141 @@
+//! `tensorplan verify`.
+
+use crate::arguments::{DeviceArguments, ModelArguments};
+use crate::inputs::{Case, InputArguments};
+use crate::numbers;
+use crate::runner::Runner;
+use anyhow::{Result, bail, ensure};
+use std::io::Write;
+use std::path::PathBuf;
+use tensorplan::{Array, DType, Device, npy};
+
+/// Compares a device with given outputs, or else with the portable kernels
+#[derive(Debug, clap::Args)]
+pub struct Verify {
+    #[command(flatten)]
+    model: ModelArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
+    /// A .npy file with an expected output, one for each in the model's order
+    #[arg(long, value_name = "FILE")]
+    expect: Vec<PathBuf>,
+    /// The relative tolerance [default: 0 for integers, 1e-4 for floats]
+    #[arg(long)]
+    rtol: Option<f64>,
+    /// The absolute tolerance [default: 0 for integers, 1e-5 for floats]
+    #[arg(long)]
+    atol: Option<f64>,
+    #[command(flatten)]
+    device: DeviceArguments,
+}
+
+impl Verify {
+    pub fn execute(self, out: &mut dyn Write) -> Result<()> {
+        let case = self.inputs.read_or_invent(&self.model)?;
+        let mut expected = self.read_expected(&case)?;
+        let runner = self.model.blame(Runner::new(&case, &self.device))?;
+        let portable = Runner::Host(
+            self.model
+                .blame(case.program.compile(&Device::portable()))?,
+        );
+        let outputs = self.model.blame(runner.run(&case))?;
+        if self.expect.is_empty() {
+            writeln!(
+                out,
+                "comparing with the portable kernels, which leaves the importer unchecked; --expect checks it too"
+            )?;
+            expected = self.model.blame(portable.run(&case))?;
+        }
+
+        let mut differences = 0;
+        for (index, (output, expected)) in outputs.iter().zip(&expected).enumerate() {
+            write!(
+                out,
+                "output {index} {:?}: ",
+                case.program.outputs()[index].name
+            )?;
+            differences += self.compare(output, expected, out)?;
+        }
+        if differences > 0 {
+            writeln!(out, "{}", first_difference(&case, &runner, &portable)?)?;
+            bail!(
+                "{}: {differences} values are outside the tolerance",
+                self.model.path.display()
+            );
+        }
+        Ok(writeln!(out, "all outputs match")?)
+    }
+
+    fn read_expected(&self, case: &Case) -> Result<Vec<Array>> {
+        let (ports, given) = (case.program.outputs(), self.expect.len());
+        ensure!(
+            given == 0 || given == ports.len(),
+            "{}: the model has {} outputs, but --expect was given {given} times",
+            self.model.path.display(),
+            ports.len()
+        );
+        let read = |(path, port): (&PathBuf, &tensorplan::Port<_>)| {
+            let (array, wanted) = (
+                npy::load(path)?,
+                port.tensor_type.specialize(&case.bindings)?,
+            );
+            ensure!(
+                array.has_type(&wanted),
+                "{}: output {:?} is {wanted}, but this is {}",
+                path.display(),
+                port.name,
+                array.tensor_type()
+            );
+            Ok(array)
+        };
+        self.expect.iter().zip(ports).map(read).collect()
+    }
+
+    /// Prints the tolerance and the worst error, and counts the values outside the tolerance.
+    fn compare(&self, got: &Array, expected: &Array, out: &mut dyn Write) -> Result<usize> {
+        let is_float = matches!(got.dtype(), DType::F32 | DType::F64);
+        let (rtol, atol) = if is_float { (1e-4, 1e-5) } else { (0.0, 0.0) };
+        let (rtol, atol) = (self.rtol.unwrap_or(rtol), self.atol.unwrap_or(atol));
+        let (got, expected) = (numbers::to_f64(got)?, numbers::to_f64(expected)?);
+        let error = |index: usize| match (got[index], expected[index]) {
+            (got, expected) if got == expected || (got.is_nan() && expected.is_nan()) => 0.0,
+            (got, expected) if got.is_finite() && expected.is_finite() => (got - expected).abs(),
+            _ => f64::INFINITY,
+        };
+        let is_outside = |&index: &usize| {
+            error(index).is_infinite() || error(index) > atol + rtol * expected[index].abs()
+        };
+        let outside = (0..got.len()).filter(is_outside).count();
+        write!(
+            out,
+            "{outside} of {} values outside atol {atol} + rtol {rtol}; worst error ",
+            got.len()
+        )?;
+        match (0..got.len())
+            .rev()
+            .max_by(|&a, &b| error(a).total_cmp(&error(b)))
+            .filter(|&worst| error(worst) > 0.0)
+        {
+            Some(worst) => writeln!(
+                out,
+                "{} at element {worst}: got {}, expected {}",
+                error(worst),
+                got[worst],
+                expected[worst]
+            )?,
+            None => writeln!(out, "0")?,
+        }
+        Ok(outside)
+    }
+}
+
+fn first_difference(case: &Case, runner: &Runner, portable: &Runner) -> Result<String> {
+    let (ours, theirs) = (runner.trace(case)?, portable.trace(case)?);
+    Ok(match ours.iter().zip(&theirs).find(|(ours, theirs)| ours.bytes != theirs.bytes) {
+        Some((differing, _)) => {
+            let name = &runner.report(case)?.steps[differing.step].name;
+            format!("the first step that differs from the portable kernels is step {}, {name}", differing.step)
+        }
+        None => "no step differs from the portable kernels, so look at the inputs, the expected outputs or the importer".to_owned(),
+    })
+}

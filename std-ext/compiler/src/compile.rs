@@ -1,0 +1,100 @@
+//! The passes, in order.
+
+use crate::report::Report;
+use crate::{Error, Result, assemble, fuse, lower, memory};
+use std::ops::Range;
+use tensorplan_core::kernel::{KernelEntry, Target};
+use tensorplan_core::plan::{Plan, Storage};
+use tensorplan_graph::{Function, Port};
+
+/// Where a plan's inputs and outputs lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interface {
+    /// In the caller's own buffers. Inputs are never written.
+    Host,
+    /// In the arena, where a run may reuse the inputs' memory.
+    Firmware,
+}
+
+/// The choices that compiling leaves open.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Where inputs and outputs lie.
+    pub interface: Interface,
+    /// Whether inputs in the arena must outlast the run.
+    pub preserve_inputs: bool,
+    /// The most RAM that the plan may need, as [`Report::ram_bytes`] counts it.
+    pub max_ram: Option<usize>,
+    /// Whether operations are merged into fewer kernels.
+    pub fuse: bool,
+    /// Whether buffers that are not live together share memory.
+    pub reuse_buffers: bool,
+}
+
+impl Options {
+    /// Every optimisation, and no limit.
+    pub fn new(interface: Interface) -> Self {
+        Self {
+            interface,
+            preserve_inputs: false,
+            max_ram: None,
+            fuse: true,
+            reuse_buffers: true,
+        }
+    }
+}
+
+/// Pools that are vectors.
+#[derive(Debug)]
+pub struct Owned;
+
+impl Storage for Owned {
+    type Pool<T: 'static> = Vec<T>;
+}
+
+/// A validated plan, with what is needed to call it and to explain it.
+#[non_exhaustive]
+pub struct Compiled {
+    /// The plan.
+    pub plan: Plan<Owned>,
+    /// The kernels that its steps name.
+    pub kernels: Vec<KernelEntry>,
+    /// The inputs.
+    pub inputs: Vec<Port>,
+    /// The outputs.
+    pub outputs: Vec<Port>,
+    /// For firmware, the bytes of the arena that hold each input and then each output.
+    pub port_ranges: Option<Vec<Range<usize>>>,
+    /// The state region before the first run.
+    pub initial_state: Vec<u8>,
+    /// What was fused, and where the memory goes.
+    pub report: Report,
+}
+
+/// Compiles `function` for `target`.
+pub fn compile(function: &Function, target: &dyn Target, options: Options) -> Result<Compiled> {
+    let graph = if options.fuse {
+        fuse::residual_adds(&function.graph)
+    } else {
+        function.graph.clone()
+    };
+    let schedule = lower::lower(function, &graph, target, options.interface)?;
+    let arena = memory::plan_arena(&schedule, target, options)?;
+    let compiled = assemble::assemble(function, schedule, &arena, target, options.interface)?;
+    check_ram(&compiled.report, options.max_ram)?;
+    Ok(compiled)
+}
+
+fn check_ram(report: &Report, limit: Option<usize>) -> Result<()> {
+    let Some(limit) = limit.filter(|&limit| report.ram_bytes > limit) else {
+        return Ok(());
+    };
+    let peak = report.peak_step.map(|step| &report.steps[step]);
+    Err(Error::OverRamLimit {
+        needed: report.ram_bytes,
+        limit,
+        step: report.peak_step.unwrap_or(0),
+        name: peak.map_or("the inputs".to_owned(), |step| step.name.clone()),
+        live: peak.map_or(report.arena_bytes, |step| step.live_bytes),
+    })
+}

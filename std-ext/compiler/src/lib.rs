@@ -1,0 +1,18 @@
+//! From a graph to a plan.
+//!
+//! [`compile`] is the list of passes. `fuse` merges nodes, `lower` chooses kernels and
+//! packs their constants, `memory` places the buffers, and `assemble` writes the plan.
+//! [`emit`] prints a plan for firmware.
+
+mod assemble;
+mod compile;
+pub mod emit;
+mod error;
+mod fuse;
+mod lower;
+mod memory;
+pub mod report;
+mod schedule;
+
+pub use compile::{Compiled, Interface, Options, Owned, compile};
+pub use error::{Error, Result};

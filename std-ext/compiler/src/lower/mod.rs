@@ -1,0 +1,10 @@
+//! From a graph to tasks: views become layouts, constants are folded, kernels are
+//! chosen, and their images are packed.
+
+mod control;
+mod fold;
+mod interface;
+mod kernels;
+mod lowering;
+
+pub use interface::lower;

@@ -1,0 +1,116 @@
+//! A lowered program: tasks in order, on buffers that have no addresses yet.
+
+use std::ops::{self, Range};
+use tensorplan_core::kernel::Selection;
+use tensorplan_graph::{AlignedBytes, Array};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(pub usize);
+
+#[derive(Debug)]
+pub struct Buffer {
+    pub bytes: usize,
+    pub home: Home,
+    /// Why it exists, for the report.
+    pub reason: String,
+}
+
+#[derive(Debug)]
+pub enum Home {
+    Arena,
+    Constant(Array),
+    /// At this offset of the state region.
+    State(usize),
+    /// The caller's buffer with this index, counting inputs and then outputs.
+    External(usize),
+}
+
+/// Some bytes of a buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub buffer: BufferId,
+    pub range: Range<usize>,
+}
+
+/// Targets and starts are indices of tasks.
+#[derive(Debug)]
+pub enum Task {
+    Kernel(Box<KernelTask>),
+    SkipUnless {
+        condition: Slot,
+        target: usize,
+    },
+    Skip {
+        target: usize,
+    },
+    Loop {
+        depth: usize,
+    },
+    Repeat {
+        depth: usize,
+        start: usize,
+        bound: u64,
+        name: String,
+    },
+}
+
+#[derive(Debug)]
+pub struct KernelTask {
+    pub selection: Selection,
+    pub image: AlignedBytes,
+    /// The inputs that the kernel did not absorb.
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    /// The node that it computes.
+    pub name: String,
+    /// What it does, in order.
+    pub operations: Vec<&'static str>,
+    /// The type of each output.
+    pub results: Vec<String>,
+    pub macs: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Schedule {
+    pub buffers: Vec<Buffer>,
+    pub tasks: Vec<Task>,
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    pub initial_state: Vec<u8>,
+}
+
+impl Schedule {
+    /// Whether `slot` is all of a buffer in the arena.
+    pub fn is_whole_arena_buffer(&self, slot: &Slot) -> bool {
+        let buffer = &self[slot.buffer];
+        matches!(buffer.home, Home::Arena) && slot.range == (0..buffer.bytes)
+    }
+}
+
+impl ops::Index<BufferId> for Schedule {
+    type Output = Buffer;
+
+    fn index(&self, buffer: BufferId) -> &Buffer {
+        &self.buffers[buffer.0]
+    }
+}
+
+impl Task {
+    /// Everything that the task reads or writes.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        let (first, second): (&[Slot], &[Slot]) = match self {
+            Self::Kernel(task) => (&task.inputs, &task.outputs),
+            Self::SkipUnless { condition, .. } => (std::slice::from_ref(condition), &[]),
+            _ => (&[], &[]),
+        };
+        first.iter().chain(second)
+    }
+
+    /// The scratch of one worker.
+    pub fn scratch_bytes(&self) -> usize {
+        match self {
+            Self::Kernel(task) => task.selection.needs.scratch_bytes,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The add of two tensors.
+
+use super::requantize;
+use crate::arch::{Int8Isa, On};
+use fearless_simd::prelude::*;
+use std::ops::Range;
+use tensorplan_core::Result;
+use tensorplan_core::kernel::{Call, Kernel, Needs, Problem, Room, int8};
+
+/// The core's kernel, with a vector loop for its short form.
+pub type Add<S> = On<S, int8::Add>;
+
+// SAFETY: it touches what the core's kernel does, and `accepts` proves the instruction set.
+unsafe impl<S: Int8Isa> Kernel for Add<S> {
+    const PATH: &'static str = "tensorplan_cpu::int8::Add";
+
+    fn select(problem: &Problem<'_>) -> Option<Self> {
+        int8::Add::select(problem).map(Self::new)
+    }
+
+    fn needs(&self) -> Needs {
+        let needs = self.0.needs();
+        Needs {
+            cost: needs.cost / S::i32s::LEN,
+            ..needs
+        }
+    }
+
+    fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
+        S::detect().is_some() && self.0.accepts(packed, inputs, outputs)
+    }
+
+    unsafe fn run(&self, call: &Call<'_>, range: Range<usize>) -> Result<()> {
+        let addition = self.0.addition;
+        // SAFETY: the elements lie within all three operands.
+        unsafe {
+            let Some((proved, [coarse, fine])) =
+                addition.proved(call.operand::<i8>(0), call.operand(1))
+            else {
+                return self.0.run(call, range);
+            };
+            let (simd, elements, output) = (
+                S::assume(),
+                self.0.elements_of(range),
+                call.operand::<i8>(2),
+            );
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    let (proved, range) = (*proved, addition.definition().output);
+                    for at in elements.clone().step_by(S::i32s::LEN) {
+                        let count = S::i32s::LEN.min(elements.end - at);
+                        let inputs = [
+                            simd.load_bytes(coarse.add(at), count),
+                            simd.load_bytes(fine.add(at), count),
+                        ];
+                        simd.store_bytes(
+                            requantize::add(simd, &proved, range, inputs),
+                            output.add(at),
+                            count,
+                        );
+                    }
+                },
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! SIMD kernels on all cores of a host.
+//!
+//! [`Cpu`] is the target. `arch` has the few operations that differ between
+//! instruction sets, the kernels are written once over those, and `team` shares each
+//! step among threads.
+
+mod arch;
+mod int8;
+mod target;
+mod team;
+
+pub use arch::InstructionSet;
+pub use target::{Cpu, CpuBackend};

@@ -1,0 +1,108 @@
+//! Plain data in host memory.
+
+use crate::error::During;
+use crate::ir::TensorType;
+use crate::{AlignedBytes, Result};
+use std::sync::Arc;
+use tensorplan_core::tensor::{MAX_RANK, Shape};
+use tensorplan_core::{DType, Element, ErrorKind};
+
+/// Row-major elements with a dtype and a shape. Clones share their elements until
+/// one of them is written.
+///
+/// ```
+/// let array = tensorplan_graph::Array::new(&[1i8, 2, 3, 4], &[2, 2])?;
+/// assert_eq!(array.as_slice::<i8>()?[2], 3);
+/// # Ok::<(), tensorplan_graph::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Array {
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: Arc<AlignedBytes>,
+}
+
+impl Array {
+    /// A copy of `elements`.
+    pub fn new<T: Element>(elements: &[T], shape: &[usize]) -> Result<Self> {
+        ErrorKind::expect_size("elements", checked(shape)?, elements.len()).during("array")?;
+        Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements))
+    }
+
+    /// A copy of elements in this machine's byte order, at any alignment.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        ErrorKind::expect_size("bytes", checked(shape)? * dtype.size(), bytes.len())
+            .during("array")?;
+        Ok(Self {
+            dtype,
+            shape: shape.to_vec(),
+            bytes: AlignedBytes::copy_of(bytes)?.into(),
+        })
+    }
+
+    /// An array of zeros.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let bytes = AlignedBytes::zeroed(checked(shape)? * dtype.size())?;
+        Ok(Self {
+            dtype,
+            shape: shape.to_vec(),
+            bytes: bytes.into(),
+        })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The dtype and the shape.
+    pub fn tensor_type(&self) -> TensorType {
+        TensorType {
+            dtype: self.dtype,
+            shape: self.shape.clone(),
+        }
+    }
+
+    /// Whether it has this dtype and shape.
+    pub fn has_type(&self, tensor_type: &TensorType) -> bool {
+        self.dtype == tensor_type.dtype && self.shape == tensor_type.shape
+    }
+
+    /// The elements, which must be of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        ErrorKind::expect_dtype(T::DTYPE, self.dtype).during("reading an array")?;
+        Ok(bytemuck::cast_slice(self.bytes()))
+    }
+
+    /// The elements, which must be of type `T`.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        ErrorKind::expect_dtype(T::DTYPE, self.dtype).during("writing an array")?;
+        Ok(bytemuck::cast_slice_mut(self.bytes_mut()))
+    }
+
+    /// The bytes of the elements.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The bytes of the elements. They are copied first if a clone shares them.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        Arc::<AlignedBytes>::make_mut(&mut self.bytes)
+    }
+}
+
+/// Equal dtypes, shapes and bits.
+impl PartialEq for Array {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
+    }
+}
+
+fn checked(shape: &[usize]) -> Result<usize> {
+    Ok(Shape::<MAX_RANK>::new(shape).during("array")?.elements())
+}

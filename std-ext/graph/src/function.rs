@@ -1,0 +1,156 @@
+//! Graphs with named inputs and outputs, and state.
+
+use crate::ir::{Graph, TensorType};
+use crate::tensor::trace;
+use crate::{Array, Bindings, Dim, Error, Result, Tensor};
+use std::collections::HashSet;
+use tensorplan_core::DType;
+use tensorplan_core::plan::Quantization;
+
+/// A named input or output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port<D = usize> {
+    /// Its name.
+    pub name: String,
+    /// Its dtype and shape.
+    pub tensor_type: TensorType<D>,
+    /// Its scale and zero point, if it is quantised.
+    pub quantization: Option<Quantization>,
+}
+
+/// A whole tensor program.
+#[derive(Clone, Debug)]
+pub struct Function<D = usize> {
+    /// The inputs.
+    pub inputs: Vec<Port<D>>,
+    /// The outputs.
+    pub outputs: Vec<Port<D>>,
+    /// The initial value of everything that one run leaves for the next.
+    pub states: Vec<Array>,
+    /// From the inputs and then the states, to the outputs and then the next states.
+    pub graph: Graph<D>,
+}
+
+impl Function<Dim> {
+    /// The function for particular sizes of the named dimensions.
+    pub fn specialize(&self, bindings: &Bindings) -> Result<Function> {
+        let ports = |ports: &[Port<Dim>]| -> Result<Vec<Port>> {
+            let port = |port: &Port<Dim>| {
+                let tensor_type = port.tensor_type.specialize(bindings)?;
+                Ok(Port {
+                    name: port.name.clone(),
+                    tensor_type,
+                    quantization: port.quantization,
+                })
+            };
+            ports.iter().map(port).collect()
+        };
+        Ok(Function {
+            inputs: ports(&self.inputs)?,
+            outputs: ports(&self.outputs)?,
+            states: self.states.clone(),
+            graph: self.graph.specialize(bindings)?,
+        })
+    }
+}
+
+/// Declares a function's inputs and state, and traces its outputs back to them.
+///
+/// ```
+/// use tensorplan_core::DType;
+///
+/// let mut builder = tensorplan_graph::FunctionBuilder::default();
+/// let image = builder.input("image", DType::I8, [2, 3])?;
+/// builder.output("flat", &image.reshape([6])?);
+/// assert_eq!(builder.finish()?.graph.nodes.len(), 1);
+/// # Ok::<(), tensorplan_graph::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct FunctionBuilder {
+    inputs: Vec<(String, Tensor)>,
+    outputs: Vec<(String, Tensor)>,
+    states: Vec<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    initial: Array,
+    current: Tensor,
+    next: Tensor,
+}
+
+impl FunctionBuilder {
+    /// Declares the next input.
+    pub fn input(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        shape: impl IntoIterator<Item: Into<Dim>>,
+    ) -> Result<Tensor> {
+        let input = Tensor::placeholder(TensorType {
+            dtype,
+            shape: shape.into_iter().map(Into::into).collect(),
+        })?;
+        self.inputs.push((name.to_owned(), input.clone()));
+        Ok(input)
+    }
+
+    /// Declares the next output.
+    pub fn output(&mut self, name: &str, tensor: &Tensor) {
+        self.outputs.push((name.to_owned(), tensor.clone()));
+    }
+
+    /// Declares a value that persists between runs, and gives it as a run finds it.
+    pub fn state(&mut self, initial: Array) -> Result<Tensor> {
+        let current = Tensor::placeholder(Tensor::constant(initial.clone()).tensor_type().clone())?;
+        self.states.push(State {
+            initial,
+            current: current.clone(),
+            next: current.clone(),
+        });
+        Ok(current)
+    }
+
+    /// Sets what a run leaves in `state` for the next one.
+    pub fn update(&mut self, state: &Tensor, next: &Tensor) -> Result<()> {
+        next.expect_type("updating state", state.tensor_type())?;
+        let declared = self
+            .states
+            .iter_mut()
+            .find(|declared| declared.current.is(state));
+        declared.ok_or(Error::ForeignInput)?.next = next.clone();
+        Ok(())
+    }
+
+    /// The function. Operations that no output or state depends on are left out.
+    pub fn finish(self) -> Result<Function<Dim>> {
+        let tensors = |named: &[(String, Tensor)], of_state: fn(&State) -> &Tensor| {
+            let named = named.iter().map(|(_, tensor)| tensor);
+            named
+                .chain(self.states.iter().map(of_state))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
+        let parameters = tensors(&self.inputs, |state| &state.current);
+        let results = tensors(&self.outputs, |state| &state.next);
+        Ok(Function {
+            graph: trace::closed(&parameters, &results)?,
+            inputs: ports(self.inputs)?,
+            outputs: ports(self.outputs)?,
+            states: self.states.into_iter().map(|state| state.initial).collect(),
+        })
+    }
+}
+
+fn ports(named: Vec<(String, Tensor)>) -> Result<Vec<Port<Dim>>> {
+    let mut names = HashSet::new();
+    let port = |(name, tensor): (String, Tensor)| match names.insert(name.clone()) {
+        true => Ok(Port {
+            name,
+            tensor_type: tensor.tensor_type().clone(),
+            quantization: None,
+        }),
+        false => Err(Error::DuplicateName { name }),
+    };
+    named.into_iter().map(port).collect()
+}

@@ -1,0 +1,20 @@
+//! Tensors, and the graphs that they record. This crate knows no hardware.
+//!
+//! A [`Tensor`] records the operations that make it. A [`FunctionBuilder`] traces
+//! those records into a [`Function`], whose [`Graph`](ir::Graph) is what the compiler
+//! takes. An [`Array`] is plain data in host memory.
+
+mod array;
+mod bytes;
+mod dim;
+mod error;
+mod function;
+pub mod ir;
+mod tensor;
+
+pub use array::Array;
+pub use bytes::AlignedBytes;
+pub use dim::{Bindings, Dim};
+pub use error::{Error, Result};
+pub use function::{Function, FunctionBuilder, Port};
+pub use tensor::Tensor;
