@@ -49,7 +49,7 @@ pub enum ErrorKind {
     #[error("rank {rank} is over the limit of {limit}")]
     RankTooLarge { rank: usize, limit: usize },
     #[error("a loop did not end within its bound of {bound} iterations")]
-    LoopBoundExceeded { bound: u64 },
+    LoopBoundExceeded { bound: u32 },
 }
 
 /// An [`ErrorKind`], and the step of a plan that it arose in.

@@ -1,7 +1,7 @@
 //! The protocol as a checked wrapper over a target's kernels.
 
 use super::{Backend, Scalar};
-use crate::descriptor::{Descriptor, MAX_OPERANDS};
+use crate::descriptor::Descriptor;
 use crate::kernel::{Problem, Room, Selection, Target};
 use crate::plan::Job;
 use crate::tensor::{Input, Layout, LayoutBuf, Output};
@@ -132,7 +132,7 @@ impl<T: Target, const RANK: usize> KernelBackend<T, RANK> {
             bytes,
             alignment: 1 << address.addr().trailing_zeros(),
         };
-        let (operands, rooms): (_, heapless::Vec<_, MAX_OPERANDS>) = read
+        let (operands, rooms): (PerOperand<_>, PerOperand<_>) = read
             .chain(written)
             .map(|(address, bytes)| (address, room(address, bytes)))
             .unzip();
@@ -152,8 +152,7 @@ impl<T: Target, const RANK: usize> KernelBackend<T, RANK> {
         self.0.drive(&mut Job {
             step: None,
             run: selection.kernel.run_fn(),
-            image: image.as_ptr(),
-            operands,
+            image: image.as_ptr(), operands: &operands,
             scratch,
             scratch_share,
             workers,

@@ -1,7 +1,7 @@
 //! One kernel call, ready to run.
 
 use crate::Result;
-use crate::descriptor::MAX_OPERANDS;
+
 use crate::kernel::RunFn;
 use core::{marker::PhantomData, ops::Range};
 
@@ -11,7 +11,7 @@ pub struct Job<'a> {
     pub(crate) step: Option<u32>,
     pub(crate) run: RunFn,
     pub(crate) image: *const u8,
-    pub(crate) operands: heapless::Vec<*mut u8, MAX_OPERANDS>,
+    pub(crate) operands: &'a [*mut u8],
     pub(crate) scratch: *mut u8,
     pub(crate) scratch_share: usize,
     pub(crate) workers: usize,
@@ -72,7 +72,7 @@ impl Job<'_> {
         let result = unsafe {
             (self.run)(
                 self.image,
-                &self.operands,
+                self.operands,
                 self.scratch.add(worker * self.scratch_share),
                 range,
             )

@@ -1,6 +1,7 @@
 //! The executor: a cursor that follows a plan's control flow and yields its jobs.
 
 use super::{Borrowed, Job, MAX_LOOP_DEPTH, Opcode, Place, Plan, PlanParts, Step, Storage};
+use crate::descriptor::MAX_OPERANDS;
 use crate::{Error, ErrorKind, Result};
 use core::marker::PhantomData;
 
@@ -19,7 +20,9 @@ pub struct Run<'a> {
     parts: PlanParts<Borrowed<'a>>,
     bases: &'a [Base],
     next_step: usize,
-    iterations: [u64; MAX_LOOP_DEPTH],
+    iterations: [u32; MAX_LOOP_DEPTH],
+    /// The operands of the current job.
+    operands: [*mut u8; MAX_OPERANDS],
 }
 
 impl<S: Storage> Plan<S> {
@@ -67,14 +70,15 @@ impl<S: Storage> Plan<S> {
             parts,
             bases,
             next_step: 0,
-            iterations: [0; MAX_LOOP_DEPTH],
+            iterations: [0; MAX_LOOP_DEPTH], operands: [core::ptr::null_mut(); MAX_OPERANDS],
         })
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// The next kernel call, which the caller must run; `None` at the end.
-    #[inline]
+    // Out of line, so that its frame is not on the stack under every kernel.
+#[inline(never)]
     pub fn next_job(&mut self) -> Result<Option<Job<'_>>> {
         while let Some(step) = self.parts.steps.get(self.next_step) {
             let index = self.next_step;
@@ -87,10 +91,10 @@ impl Run<'_> {
                     self.iterations[counter] = 0;
                     false
                 }
-                Opcode::REPEAT if self.iterations[counter] == step.extent => {
+                Opcode::REPEAT if self.iterations[counter] == step.extent as u32 => {
                     self.next_step = self.parts.steps.len();
                     return Err(
-                        Error::from(ErrorKind::LoopBoundExceeded { bound: step.extent })
+                        Error::from(ErrorKind::LoopBoundExceeded { bound: step.extent as u32 })
                             .at_step(index),
                     );
                 }
@@ -128,7 +132,7 @@ impl Run<'_> {
         places.map(|place| self.bytes(place))
     }
 
-    fn places(&self, step: &Step) -> &[Place] {
+    fn places(&self, step: &Step) -> &'a [Place] {
         // SAFETY: the plan is valid, and `step` is one of its steps.
         unsafe { self.parts.places.get_unchecked(step.places()) }
     }
@@ -149,7 +153,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn job(&self, index: usize, step: &Step) -> Job<'_> {
+    fn job(&mut self, index: usize, step: &Step) -> Job<'_> {
         // SAFETY: a valid kernel step names a kernel, and has an image and a scratch.
         let (run, (own, operands)) = unsafe {
             let run = *self.parts.kernels.get_unchecked(usize::from(step.index));
@@ -159,11 +163,16 @@ impl Run<'_> {
             )
         };
         let [image, scratch] = own;
+let mut count = 0;
+while let Some(place) = operands.get(count).filter(|_| count < MAX_OPERANDS) {
+self.operands[count] = self.address(place);
+count += 1;
+}
         Job {
             step: Some(index as u32),
             run,
             image: self.address(image),
-            operands: operands.iter().map(|place| self.address(place)).collect(),
+            operands: &self.operands[..count],
             scratch: self.address(scratch),
             scratch_share: scratch.bytes as usize / self.parts.workers.max(1),
             workers: self.parts.workers,

@@ -129,7 +129,7 @@ impl<'a> Pools<'a> {
             } => Step {
                 index: depth as u16,
                 target: start as u32 + 1,
-                extent: bound,
+                extent: bound.into(),
                 ..Step::control(Opcode::REPEAT)
             },
         };

@@ -49,7 +49,7 @@ pub enum Task {
     Repeat {
         depth: usize,
         start: usize,
-        bound: u64,
+        bound: u32,
         name: String,
     },
 }

@@ -95,10 +95,17 @@ impl Addition {
                 loops::add(proved, inputs, output, count);
                 clamp(self.definition.output, output, count);
             } else {
-                for index in 0..count {
-                    *output.add(index) = self.definition.apply(*left.add(index), *right.add(index));
-                }
+                self.run_general(left, right, output, count);
             }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_general(&self, left: *const i8, right: *const i8, output: *mut i8, count: usize) {
+        for index in 0..count {
+            // SAFETY: as for `run`.
+            unsafe { *output.add(index) = self.definition.apply(*left.add(index), *right.add(index)) };
         }
     }
 }

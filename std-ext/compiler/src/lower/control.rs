@@ -38,7 +38,7 @@ impl Lowering<'_> {
         &mut self,
         condition: &Graph,
         body: &Graph,
-        bound: u64,
+        bound: u32,
         inputs: &[Binding],
     ) -> Result<Vec<Binding>> {
         let depth = self.depth;

@@ -28,6 +28,14 @@ fn first(count: usize) -> u64 {
     }
 }
 
+/// Transposes the 4×4 words of a vector. Packing and unpacking stay within 128-bit
+/// lanes, and this makes up for it.
+#[inline(always)]
+unsafe fn transpose_words(words: __m512i) -> __m512i {
+    // SAFETY: the caller has a token.
+    unsafe { _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words) }
+}
+
 impl Int8Isa for Avx512 {
     const DEPTH: usize = 4;
     const INPUT_OFFSET: i32 = 128;
@@ -81,6 +89,17 @@ impl Int8Isa for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn store_four(self, [a, b, c, d]: [Words; 4], targets: [*mut i8; 2]) {
+        // SAFETY: the caller has room for two vectors' bytes at each target.
+        unsafe {
+            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a.into(), b.into()), _mm512_packs_epi32(c.into(), d.into()));
+            let bytes = transpose_words(packed);
+            _mm256_storeu_si256(targets[0].cast(), _mm512_castsi512_si256(bytes));
+            _mm256_storeu_si256(targets[1].cast(), _mm512_extracti64x4_epi64::<1>(bytes));
+        }
+    }
+
+    #[inline(always)]
     unsafe fn stage(self, source: *const i8, target: *mut u8, count: usize) {
         // SAFETY: lanes past `count` are masked off.
         unsafe {
@@ -103,13 +122,11 @@ impl Int8Isa for Avx512 {
         // SAFETY: loads past `count` are masked off, and the caller allows the stores.
         unsafe {
             let (sign, padding) = (_mm512_set1_epi8(i8::MIN), _mm512_set1_epi8(padding));
-            // Unpacking stays within 128-bit lanes, so transpose the words first.
-            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
             for at in (0..count).step_by(64) {
                 let mut loaded = [sign; 4];
                 for (vector, row) in loaded.iter_mut().zip(rows) {
                     let bytes = _mm512_mask_loadu_epi8(padding, first(count - at), row.add(at));
-                    *vector = _mm512_permutexvar_epi32(order, _mm512_xor_si512(bytes, sign));
+                    *vector = transpose_words(_mm512_xor_si512(bytes, sign));
                 }
                 let [a, b, c, d] = loaded;
                 let low = (_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d));

@@ -53,6 +53,9 @@ pub trait Int8Isa: Isa {
     /// Saturates the first `count` lanes to `i8`, and stores them.
     unsafe fn store_bytes(self, values: Self::i32s, target: *mut i8, count: usize);
 
+    /// Saturates four whole vectors to `i8`, and stores two at each target.
+    unsafe fn store_four(self, values: [Self::i32s; 4], targets: [*mut i8; 2]);
+
     /// Stages `count` adjacent elements, so that neighbours share a word.
     unsafe fn stage(self, source: *const i8, target: *mut u8, count: usize);
 

@@ -2,7 +2,7 @@
 
 use super::geometry::{self, Geometry};
 use super::packing::pack;
-use super::requantize::Column;
+use super::requantize::Batch;
 use super::staging::Stager;
 use super::tile::{Block, TILE_SUMS};
 use crate::arch::{Int8Isa, On};
@@ -12,6 +12,9 @@ use std::{mem::MaybeUninit, ops::Range, slice};
 use tensorplan_core::Result;
 use tensorplan_core::kernel::int8::{ConvHeader, Filters};
 use tensorplan_core::kernel::{Call, Kernel, Needs, Problem, Room};
+
+/// The vectors of sums that are gathered from tiles before they are requantised.
+const BATCH_SUMS: usize = 4 * TILE_SUMS;
 
 pub type Conv<S> = Banded<S, false>;
 pub type Depthwise<S> = Banded<S, true>;
@@ -106,7 +109,7 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
         } else {
             group * header.group_channels() * 4 / S::DEPTH
         };
-        let mut sums = MaybeUninit::<[S::i32s; TILE_SUMS]>::uninit();
+        let mut sums = MaybeUninit::<[S::i32s; BATCH_SUMS]>::uninit();
         let sums = sums.as_mut_ptr().cast::<S::i32s>();
         // SAFETY: as in `convolve`. Only real channels of the band's pixels are stored.
         unsafe {
@@ -128,20 +131,21 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
                 call.operand::<i8>(1),
             );
             while !offsets.is_empty() {
-                let done = block.multiply::<S, DEPTHWISE>(simd, offsets, sums);
-                for column in 0..block.columns {
-                    let column = Column {
-                        sums: sums.add(column),
-                        rescales: rescales.add(column * lanes),
-                        stride: block.columns,
-                        pixels: done,
-                        count: lanes.min(geometry.channels - (first_column + column) * lanes),
-                        output: output.add(index + column * lanes),
-                        residual: residual.add(index + column * lanes),
-                        pitch,
-                    };
-                    column.finish(simd, header);
+                let mut done = 0;
+                while done < offsets.len() && done * block.columns + TILE_SUMS <= BATCH_SUMS {
+                    done += block.multiply::<S, DEPTHWISE>(simd, offsets.get_unchecked(done..), sums.add(done * block.columns));
                 }
+                let batch = Batch {
+                    sums,
+                    rescales,
+                    columns: block.columns,
+                    pixels: done,
+                    channels: (block.columns * lanes).min(geometry.channels - first_column * lanes),
+                    output: output.add(index),
+                    residual: residual.add(index),
+                    pitch,
+                };
+                batch.finish(simd, header);
                 (offsets, index) = (offsets.get_unchecked(done..), index + done * pitch);
             }
         }

@@ -29,7 +29,7 @@ pub enum Op<D = usize> {
     While {
         condition: Arc<Graph<D>>,
         body: Arc<Graph<D>>,
-        bound: u64,
+        bound: u32,
     },
 }
 

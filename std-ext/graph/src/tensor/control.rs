@@ -88,7 +88,7 @@ impl Tensor {
     /// fails if that takes more than `bound` iterations.
     pub fn repeat_while(
         initial: &[Self],
-        bound: u64,
+        bound: u32,
         condition: impl FnOnce(&[Self]) -> Result<Self>,
         body: impl FnOnce(&[Self]) -> Result<Vec<Self>>,
     ) -> Result<Vec<Self>> {

@@ -9,7 +9,6 @@ fn run(model: &mut Model<'_>) -> Result<()> {
     while let Some(mut job) = run.next_job()? {
         let (step, mut result) = (job.step().unwrap_or_default(), Ok(()));
         let ticks = harness::ticks(|| result = job.run());
-        drop(job);
         result?;
         let length: usize = run.outputs_of(step).map(<[u8]>::len).sum();
         trace.numbers(&[step as u32, ticks, length as u32]);
