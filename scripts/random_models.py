@@ -80,7 +80,9 @@ class RandomModel(ModelBuilder):
             filters, axis = channels if keeps_shape else groups * self.between(1, 9), 0
             shape = (filters, rows[0], columns[0], channels // groups)
             name, options = "CONV_2D", "Conv2DOptions"
-        result, fields["fusedActivationFunction"] = self.result((batch, rows[3], columns[3], filters))
+        result, fields["fusedActivationFunction"] = self.result(
+            (batch, rows[3], columns[3], filters)
+        )
         inputs = [source, *self.parameters(source, result, shape, axis)]
         return self.add_operator(name, [i for i in inputs if i >= 0], result, options, **fields)
 

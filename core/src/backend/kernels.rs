@@ -152,7 +152,8 @@ impl<T: Target, const RANK: usize> KernelBackend<T, RANK> {
         self.0.drive(&mut Job {
             step: None,
             run: selection.kernel.run_fn(),
-            image: image.as_ptr(), operands: &operands,
+            image: image.as_ptr(),
+            operands: &operands,
             scratch,
             scratch_share,
             workers,

@@ -7,6 +7,8 @@ use core::{fmt, ops::Range};
 /// A kernel's [`run`]. It is all that generated firmware links of a kernel.
 pub type RunFn = unsafe fn(*const u8, &[*mut u8], *mut u8, Range<usize>) -> Result<()>;
 
+type CheckFn = fn(&[u8], &[Room], &[Room]) -> Option<Needs>;
+
 /// Runs `K` from its image.
 ///
 /// # Safety
@@ -36,7 +38,7 @@ pub struct KernelEntry {
     header_bytes: usize,
     select: fn(&Problem<'_>) -> Option<Needs>,
     write_image: fn(&Problem<'_>, &[&[u8]], &mut [u8]),
-    check: fn(&[u8], &[Room], &[Room]) -> Option<Needs>,
+    check: CheckFn,
     run: RunFn,
 }
 
@@ -107,7 +109,7 @@ fn write_image<K: Kernel>(problem: &Problem<'_>, values: &[&[u8]], image: &mut [
 fn check<K: Kernel>(image: &[u8], inputs: &[Room], outputs: &[Room]) -> Option<Needs> {
     let (header, packed) = image.split_at_checked(header_bytes::<K>())?;
     let kernel: &K = bytemuck::try_from_bytes(&header[..size_of::<K>()]).ok()?;
-    let accepted = image.as_ptr().addr() % 8 == 0 && kernel.accepts(packed, inputs, outputs);
+    let accepted = image.as_ptr().addr().is_multiple_of(8) && kernel.accepts(packed, inputs, outputs);
     accepted
         .then(|| kernel.needs())
         .filter(|needs| needs.packed_bytes == packed.len())

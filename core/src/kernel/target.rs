@@ -105,7 +105,7 @@ impl Mcu {
 
     /// The most flash that the executor and the int8 kernels take on a
     /// Cortex-M4, in an optimised build.
-    pub const CODE_BYTES: usize = 20 * 1024;
+    pub const CODE_BYTES: usize = 24 * 1024;
 }
 
 impl Target for Mcu {

@@ -70,7 +70,8 @@ impl<S: Storage> Plan<S> {
             parts,
             bases,
             next_step: 0,
-            iterations: [0; MAX_LOOP_DEPTH], operands: [core::ptr::null_mut(); MAX_OPERANDS],
+            iterations: [0; MAX_LOOP_DEPTH],
+            operands: [core::ptr::null_mut(); MAX_OPERANDS],
         })
     }
 }
@@ -78,7 +79,7 @@ impl<S: Storage> Plan<S> {
 impl<'a> Run<'a> {
     /// The next kernel call, which the caller must run; `None` at the end.
     // Out of line, so that its frame is not on the stack under every kernel.
-#[inline(never)]
+    #[inline(never)]
     pub fn next_job(&mut self) -> Result<Option<Job<'_>>> {
         while let Some(step) = self.parts.steps.get(self.next_step) {
             let index = self.next_step;
@@ -93,10 +94,10 @@ impl<'a> Run<'a> {
                 }
                 Opcode::REPEAT if self.iterations[counter] == step.extent as u32 => {
                     self.next_step = self.parts.steps.len();
-                    return Err(
-                        Error::from(ErrorKind::LoopBoundExceeded { bound: step.extent as u32 })
-                            .at_step(index),
-                    );
+                    return Err(Error::from(ErrorKind::LoopBoundExceeded {
+                        bound: step.extent as u32,
+                    })
+                    .at_step(index));
                 }
                 Opcode::REPEAT => {
                     self.iterations[counter] += 1;
@@ -163,11 +164,11 @@ impl<'a> Run<'a> {
             )
         };
         let [image, scratch] = own;
-let mut count = 0;
-while let Some(place) = operands.get(count).filter(|_| count < MAX_OPERANDS) {
-self.operands[count] = self.address(place);
-count += 1;
-}
+        let mut count = 0;
+        while let Some(place) = operands.get(count).filter(|_| count < MAX_OPERANDS) {
+            self.operands[count] = self.address(place);
+            count += 1;
+        }
         Job {
             step: Some(index as u32),
             run,

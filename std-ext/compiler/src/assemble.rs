@@ -6,8 +6,8 @@ use crate::schedule::{BufferId, Home, KernelTask, Schedule, Slot, Task};
 use crate::{Compiled, Interface, Result};
 use std::collections::HashMap;
 use tensorplan_core::kernel::{KernelEntry, Room, Target};
-use tensorplan_core::plan::{Opcode, Place, Plan, PlanParts, Region, Step};
-use tensorplan_graph::Function;
+use tensorplan_core::plan::{self, Opcode, Place, Plan, PlanParts, Region, Step};
+use tensorplan_graph::{Function, Port};
 
 pub fn assemble(
     function: &Function,
@@ -64,8 +64,18 @@ pub fn assemble(
     for (offset, bytes) in &pools.constants {
         constants[padding + offset..][..bytes.len()].copy_from_slice(bytes);
     }
-    let table_bytes =
-        size_of_val(&steps[..]) + size_of_val(&pools.places[..]) + schedule.initial_state.len();
+    let port_bytes = |port: &Port| {
+        size_of::<plan::Port>() + port.name.len() + size_of_val(&port.tensor_type.shape[..])
+    };
+    let table_bytes = size_of_val(&steps[..])
+        + size_of_val(&pools.places[..])
+        + schedule.initial_state.len()
+        + function
+            .inputs
+            .iter()
+            .chain(&function.outputs)
+            .map(port_bytes)
+            .sum::<usize>();
     let Pools {
         places, kernels, ..
     } = pools;

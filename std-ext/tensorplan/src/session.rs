@@ -86,7 +86,7 @@ impl Session {
                 let (step, start) = (job.step().unwrap_or_default(), Instant::now());
                 target.drive(&mut job)?;
                 let duration = start.elapsed();
-                
+
                 observer(StepEvent {
                     step,
                     duration,

@@ -105,7 +105,9 @@ impl Addition {
     unsafe fn run_general(&self, left: *const i8, right: *const i8, output: *mut i8, count: usize) {
         for index in 0..count {
             // SAFETY: as for `run`.
-            unsafe { *output.add(index) = self.definition.apply(*left.add(index), *right.add(index)) };
+            unsafe {
+                *output.add(index) = self.definition.apply(*left.add(index), *right.add(index))
+            };
         }
     }
 }

@@ -45,7 +45,9 @@ impl Sink {
     }
 
     pub fn numbers(&mut self, numbers: &[u32]) {
-        numbers.iter().for_each(|number| self.bytes(&number.to_le_bytes()));
+        numbers
+            .iter()
+            .for_each(|number| self.bytes(&number.to_le_bytes()));
     }
 }
 
@@ -59,7 +61,8 @@ pub fn read_inputs(file: &mut Option<File>, bytes: &mut [u8]) {
 /// Fills a model's inputs from the host.
 pub fn load(model: &mut Model<'_>) {
     let mut file = None;
-    (0..model.program().inputs.len()).for_each(|input| read_inputs(&mut file, model.input_bytes(input)));
+    (0..model.program().inputs.len())
+        .for_each(|input| read_inputs(&mut file, model.input_bytes(input)));
 }
 
 /// Hands a model's outputs to the host, or else the step that failed.
@@ -87,7 +90,9 @@ pub fn ticks(work: impl FnOnce()) -> u32 {
 #[inline(never)]
 pub fn measure(work: &mut dyn FnMut()) {
     // SAFETY: a loop of two instructions, on one register.
-    let calibration = ticks(|| unsafe { asm!("2: subs {0}, #1", "bne 2b", inout(reg) CALIBRATION_INSTRUCTIONS / 2 => _) });
+    let calibration = ticks(|| unsafe {
+        asm!("2: subs {0}, #1", "bne 2b", inout(reg) CALIBRATION_INSTRUCTIONS / 2 => _)
+    });
     // SAFETY: the words below the stack pointer are free, since no interrupt is enabled.
     let (ticks, untouched) = unsafe {
         let top: *mut u32;

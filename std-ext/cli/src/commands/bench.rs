@@ -110,7 +110,7 @@ impl Bench {
                     .into_iter()
                     .map(|(step, count)| (step, Cost::Instructions(count)));
                 (
-                    Totals::Qemu(firmware.measure(&case.inputs())?),
+                    Totals::Qemu(firmware.measure(&case.inputs())?.1),
                     costs.collect(),
                 )
             }

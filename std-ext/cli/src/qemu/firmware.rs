@@ -81,10 +81,11 @@ impl Firmware {
         Ok(self.boot(&self.image()?, inputs)?.outputs)
     }
 
-    /// The cost of one inference.
-    pub fn measure(&self, inputs: &[&Array]) -> Result<Measures> {
+    /// The outputs, and the cost of the inference.
+    pub fn measure(&self, inputs: &[&Array]) -> Result<(Vec<Array>, Measures)> {
         let [image, empty] = project::build(&self.board, &self.module, ["measured", "empty"])?;
         let Booted {
+            outputs,
             instructions_per_tick,
             ticks,
             stack_bytes,
@@ -92,12 +93,13 @@ impl Firmware {
         } = self.boot(&image, inputs)?;
         let ([flash, statics], [empty_flash, empty_statics]) =
             (section_sizes(&image)?, section_sizes(&empty)?);
-        Ok(Measures {
+        let measures = Measures {
             instructions: ticks * instructions_per_tick,
             ram_bytes: statics.saturating_sub(empty_statics) + stack_bytes,
             stack_bytes,
             flash_bytes: flash.saturating_sub(empty_flash),
-        })
+        };
+        Ok((outputs, measures))
     }
 
     /// The instructions and the results of each kernel call.

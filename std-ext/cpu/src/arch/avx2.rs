@@ -105,8 +105,12 @@ impl Int8Isa for Avx2 {
     unsafe fn store_four(self, [a, b, c, d]: [Words; 4], targets: [*mut i8; 2]) {
         // SAFETY: the caller has room for two vectors' bytes at each target.
         unsafe {
-            let packed = _mm256_packs_epi16(_mm256_packs_epi32(a.into(), b.into()), _mm256_packs_epi32(c.into(), d.into()));
-            let bytes = _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            let packed = _mm256_packs_epi16(
+                _mm256_packs_epi32(a.into(), b.into()),
+                _mm256_packs_epi32(c.into(), d.into()),
+            );
+            let bytes =
+                _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
             _mm256_storeu2_m128i(targets[1].cast(), targets[0].cast(), bytes);
         }
     }

@@ -33,7 +33,12 @@ fn first(count: usize) -> u64 {
 #[inline(always)]
 unsafe fn transpose_words(words: __m512i) -> __m512i {
     // SAFETY: the caller has a token.
-    unsafe { _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words) }
+    unsafe {
+        _mm512_permutexvar_epi32(
+            _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+            words,
+        )
+    }
 }
 
 impl Int8Isa for Avx512 {
@@ -92,7 +97,10 @@ impl Int8Isa for Avx512 {
     unsafe fn store_four(self, [a, b, c, d]: [Words; 4], targets: [*mut i8; 2]) {
         // SAFETY: the caller has room for two vectors' bytes at each target.
         unsafe {
-            let packed = _mm512_packs_epi16(_mm512_packs_epi32(a.into(), b.into()), _mm512_packs_epi32(c.into(), d.into()));
+            let packed = _mm512_packs_epi16(
+                _mm512_packs_epi32(a.into(), b.into()),
+                _mm512_packs_epi32(c.into(), d.into()),
+            );
             let bytes = transpose_words(packed);
             _mm256_storeu_si256(targets[0].cast(), _mm512_castsi512_si256(bytes));
             _mm256_storeu_si256(targets[1].cast(), _mm512_extracti64x4_epi64::<1>(bytes));

@@ -49,22 +49,33 @@ unsafe impl<S: Int8Isa> Kernel for Add<S> {
                 || {
                     let (proved, range) = (*proved, addition.definition().output);
                     let (lanes, mut at) = (S::i32s::LEN, elements.start);
-                while at + 4 * lanes <= elements.end {
-                    let mut inputs = [[S::i32s::splat(simd, 0); 4]; 2];
-                    for (vectors, input) in inputs.iter_mut().zip([coarse, fine]) {
-                        for (index, vector) in vectors.iter_mut().enumerate() {
-                            *vector = simd.load_bytes(input.add(at + index * lanes), lanes);
+                    while at + 4 * lanes <= elements.end {
+                        let mut inputs = [[S::i32s::splat(simd, 0); 4]; 2];
+                        for (vectors, input) in inputs.iter_mut().zip([coarse, fine]) {
+                            for (index, vector) in vectors.iter_mut().enumerate() {
+                                *vector = simd.load_bytes(input.add(at + index * lanes), lanes);
+                            }
                         }
+                        simd.store_four(
+                            requantize::add(simd, &proved, range, inputs),
+                            [output.add(at), output.add(at + 2 * lanes)],
+                        );
+                        at += 4 * lanes;
                     }
-                    simd.store_four(requantize::add(simd, &proved, range, inputs), [output.add(at), output.add(at + 2 * lanes)]);
-                    at += 4 * lanes;
-                }
-                for at in (at..elements.end).step_by(lanes) {
-                    let count = lanes.min(elements.end - at);
-                    let inputs = [[simd.load_bytes(coarse.add(at), count)], [simd.load_bytes(fine.add(at), count)]];
-                    simd.store_bytes(requantize::add(simd, &proved, range, inputs)[0], output.add(at), count);
-                }
-            });
+                    for at in (at..elements.end).step_by(lanes) {
+                        let count = lanes.min(elements.end - at);
+                        let inputs = [
+                            [simd.load_bytes(coarse.add(at), count)],
+                            [simd.load_bytes(fine.add(at), count)],
+                        ];
+                        simd.store_bytes(
+                            requantize::add(simd, &proved, range, inputs)[0],
+                            output.add(at),
+                            count,
+                        );
+                    }
+                },
+            );
         }
         Ok(())
     }

@@ -133,7 +133,11 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
             while !offsets.is_empty() {
                 let mut done = 0;
                 while done < offsets.len() && done * block.columns + TILE_SUMS <= BATCH_SUMS {
-                    done += block.multiply::<S, DEPTHWISE>(simd, offsets.get_unchecked(done..), sums.add(done * block.columns));
+                    done += block.multiply::<S, DEPTHWISE>(
+                        simd,
+                        offsets.get_unchecked(done..),
+                        sums.add(done * block.columns),
+                    );
                 }
                 let batch = Batch {
                     sums,

@@ -31,13 +31,16 @@ impl<S: Int8Isa> Rescales<S> {
             shift: splat(simd, shift),
         }
     }
-
-    }
+}
 
 /// Applies each rescale to its own vector. The chain of dependent instructions is long,
 /// so the vectors go through it side by side.
 #[inline(always)]
-fn rescale<S: Int8Isa, const SIGNED: bool, const N: usize>(simd: S, rescales: &[Rescales<S>; N], sums: [S::i32s; N]) -> [S::i32s; N] {
+fn rescale<S: Int8Isa, const SIGNED: bool, const N: usize>(
+    simd: S,
+    rescales: &[Rescales<S>; N],
+    sums: [S::i32s; N],
+) -> [S::i32s; N] {
     let mut results = sums;
     for (result, rescale) in results.iter_mut().zip(rescales) {
         *result = simd.multiply_high(*result, rescale.multiplier, rescale.offset);
@@ -57,12 +60,18 @@ fn clamp<S: Int8Isa, const N: usize>(values: &mut [S::i32s; N], range: OutputRan
 
 /// An add of vectors of `i8` values. The results still have to be saturated.
 #[inline(always)]
-pub fn add<S: Int8Isa, const N: usize>(simd: S, proved: &ProvedAdd, range: OutputRange, [coarse, mut fine]: [[S::i32s; N]; 2]) -> [S::i32s; N] {
+pub fn add<S: Int8Isa, const N: usize>(
+    simd: S,
+    proved: &ProvedAdd,
+    range: OutputRange,
+    [coarse, mut fine]: [[S::i32s; N]; 2],
+) -> [S::i32s; N] {
     const BITS: u32 = QuantizedAdd::FRACTION_BITS;
     for fine in &mut fine {
         *fine = (*fine << BITS) + proved.fine_offset;
     }
-    let mut sums = rescale::<S, true, N>(simd, &[Rescales::splat(simd, proved.fine_rescale); N], fine);
+    let mut sums =
+        rescale::<S, true, N>(simd, &[Rescales::splat(simd, proved.fine_rescale); N], fine);
     for (sum, coarse) in sums.iter_mut().zip(coarse) {
         *sum += (coarse << (BITS - 1)) + proved.coarse_offset;
     }
@@ -107,7 +116,9 @@ impl<S: Int8Isa> Batch<S> {
     #[inline(always)]
     pub unsafe fn finish(&self, simd: S, header: &ConvHeader) {
         let lanes = S::i32s::LEN;
-        let is_proved = header.residual().is_none_or(|addition| addition.proved((), ()).is_some());
+        let is_proved = header
+            .residual()
+            .is_none_or(|addition| addition.proved((), ()).is_some());
         // SAFETY: the caller's pointers are valid for all pixels and channels.
         unsafe {
             if header.tier == Tier::GENERAL || !is_proved {
@@ -154,7 +165,11 @@ impl<S: Int8Isa> Batch<S> {
         // SAFETY: three rows of rescales end each packed block.
         unsafe {
             let first = self.rescales.add(column * S::i32s::LEN);
-            Rescales { multiplier: load(simd, first), offset: load(simd, first.add(row)), shift: load(simd, first.add(2 * row)) }
+            Rescales {
+                multiplier: load(simd, first),
+                offset: load(simd, first.add(row)),
+                shift: load(simd, first.add(2 * row)),
+            }
         }
     }
 
@@ -167,19 +182,31 @@ impl<S: Int8Isa> Batch<S> {
             match header.residual() {
                 Some(&addition) => self.store::<true, N>(simd, walk, Some(range), Some(addition)),
                 None if !range.is_full() => self.store::<true, N>(simd, walk, Some(range), None),
-                None if header.tier == Tier::SIGNED => self.store::<true, N>(simd, walk, None, None),
+                None if header.tier == Tier::SIGNED => {
+                    self.store::<true, N>(simd, walk, None, None)
+                }
                 None => self.store::<false, N>(simd, walk, None, None),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn store<const SIGNED: bool, const N: usize>(&self, simd: S, walk: &Walk<S, N>, range: Option<OutputRange>, addition: Option<Addition>) {
+    unsafe fn store<const SIGNED: bool, const N: usize>(
+        &self,
+        simd: S,
+        walk: &Walk<S, N>,
+        range: Option<OutputRange>,
+        addition: Option<Addition>,
+    ) {
         for round in 0..walk.rounds {
             let index = round * walk.output_step;
             // SAFETY: as in `finish`.
             unsafe {
-                let sums = self.sums.add(walk.sums[0] + round * walk.sums[1]).cast::<[S::i32s; N]>().read();
+                let sums = self
+                    .sums
+                    .add(walk.sums[0] + round * walk.sums[1])
+                    .cast::<[S::i32s; N]>()
+                    .read();
                 let mut results = rescale::<S, SIGNED, N>(simd, &walk.rescales, sums);
                 if let Some(range) = range {
                     clamp::<S, N>(&mut results, range);
@@ -195,7 +222,9 @@ impl<S: Int8Isa> Batch<S> {
                 }
                 let output = self.output.add(index);
                 match (&results[..], &walk.outputs[..]) {
-                    (&[a, b, c, d], &[first, _, third, _]) => simd.store_four([a, b, c, d], [output.add(first), output.add(third)]),
+                    (&[a, b, c, d], &[first, _, third, _]) => {
+                        simd.store_four([a, b, c, d], [output.add(first), output.add(third)])
+                    }
                     _ => simd.store_bytes(results[0], output.add(walk.outputs[0]), walk.count),
                 }
             }
@@ -210,15 +239,25 @@ impl<S: Int8Isa> Batch<S> {
         for channel in 0..self.channels {
             // SAFETY: as in `finish`.
             unsafe {
-                let [multiplier, offset, shift] = [0, 1, 2].map(|index| *self.rescales.add(index * row + channel));
-                let rescale = Rescale { multiplier, offset, shift };
+                let [multiplier, offset, shift] =
+                    [0, 1, 2].map(|index| *self.rescales.add(index * row + channel));
+                let rescale = Rescale {
+                    multiplier,
+                    offset,
+                    shift,
+                };
                 for pixel in 0..self.pixels {
-                    let (sum, index) = (*self.sums.cast::<i32>().add(pixel * row + channel), pixel * self.pitch + channel);
+                    let (sum, index) = (
+                        *self.sums.cast::<i32>().add(pixel * row + channel),
+                        pixel * self.pitch + channel,
+                    );
                     let own = match header.tier {
                         Tier::GENERAL => rescale.apply_general(sum, header.output),
                         _ => header.output.clamp(rescale.apply(sum)),
                     };
-                    let add = |addition: &Addition| addition.definition().apply(own, *self.residual.add(index));
+                    let add = |addition: &Addition| {
+                        addition.definition().apply(own, *self.residual.add(index))
+                    };
                     *self.output.add(index) = header.residual().map_or(own, add);
                 }
             }

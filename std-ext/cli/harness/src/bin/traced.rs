@@ -22,6 +22,8 @@ fn main() -> ! {
     let mut model = harness::model!();
     harness::measure(&mut || ());
     harness::load(model.untyped());
-    let failed_step = run(model.untyped()).err().map(|error| error.step.unwrap_or(0));
+    let failed_step = run(model.untyped())
+        .err()
+        .map(|error| error.step.unwrap_or(0));
     harness::unload(model.untyped(), failed_step)
 }

@@ -1,0 +1,13 @@
+//! Compiles the model into this firmware.
+
+fn main() -> Result<(), tensorplan_build::Error> {
+    tensorplan_build::Model::new("../../models/digits/model.tflite")
+        .name("digits")
+        .max_ram(4 * 1024)
+        .generate()?;
+
+    // Where the linker finds memory.x.
+    println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
+    println!("cargo::rerun-if-changed=memory.x");
+    Ok(())
+}

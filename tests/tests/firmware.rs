@@ -1,0 +1,185 @@
+//! Real firmware, booted in QEMU.
+
+use object::{Object, ObjectSymbol};
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+use tensorplan::core::Chip;
+use tensorplan::{Array, Bindings, Program};
+use tensorplan_cli::qemu::{Firmware, Measures};
+use tensorplan_tests::int8_layers::Layers;
+use tensorplan_tests::{cases, control_program};
+
+fn cortex_m4(program: &Program) -> Firmware {
+    Firmware::new(program, &Bindings::new(), Chip::CortexM4).unwrap()
+}
+
+/// The outputs and costs of a run, which must stay within what the report states.
+fn boot(program: &Program, inputs: &[Array]) -> (Vec<Array>, Measures) {
+    let firmware = cortex_m4(program);
+    let (outputs, measures) = firmware.measure(&Vec::from_iter(inputs)).unwrap();
+    let report = firmware.report();
+    assert!(
+        measures.stack_bytes <= report.stack_bytes as u64,
+        "{measures:?}"
+    );
+    assert!(
+        measures.ram_bytes <= report.ram_bytes as u64,
+        "{measures:?}"
+    );
+    assert!(
+        measures.flash_bytes <= report.flash_bytes.unwrap() as u64,
+        "{measures:?} against {:?}",
+        report.flash_bytes
+    );
+    (outputs, measures)
+}
+
+#[test]
+fn random_layers_equal_the_naive_ones() {
+    for seed in 100..105 {
+        let layers = Layers::random(seed, 200);
+        layers.assert_matches(&boot(&layers.program, &layers.inputs).0, "a Cortex-M4");
+    }
+}
+
+#[test]
+fn every_model_that_imports_is_bit_exact() {
+    let cases = cases::fixtures().into_iter().chain(cases::corpus());
+    for (program, case) in cases.filter_map(|case| Some((case.program().ok()?, case))) {
+        assert!(
+            boot(&program, &case.inputs()).0 == case.outputs(),
+            "{}",
+            case.name
+        );
+    }
+}
+
+#[test]
+fn loops_branches_and_state_run_and_an_exhausted_bound_is_reported() {
+    let inputs = control_program::inputs(3, false);
+    assert_eq!(
+        boot(&control_program::program(3), &inputs).0,
+        control_program::expected(3, false, 0)
+    );
+    let error = cortex_m4(&control_program::program(2))
+        .run(&Vec::from_iter(&inputs))
+        .unwrap_err();
+    assert!(error.to_string().contains("while"), "{error}");
+}
+
+#[test]
+fn the_mlperf_models_take_less_than_with_tensorflow_lite_micro() {
+    let Some(peer) = cases::test_data().and_then(|folder| fs::read(folder.join("tflm.json")).ok())
+    else {
+        return eprintln!("skipped: TENSORPLAN_TEST_DATA has no figures of the peer");
+    };
+    let peer: serde_json::Value = serde_json::from_slice(&peer).unwrap();
+    let mut ratios = Vec::new();
+    for case in cases::corpus()
+        .iter()
+        .filter(|case| case.name.starts_with("mlperf") && case.name.ends_with("int8"))
+    {
+        let theirs = |key: &str| peer[&case.name]["cortex-m4"][key].as_u64().unwrap();
+        let ours = boot(&case.program().unwrap(), &case.inputs()).1;
+        assert!(
+            ours.instructions < theirs("instructions"),
+            "{}: {ours:?}",
+            case.name
+        );
+        assert!(
+            ours.ram_bytes < theirs("ram_bytes") && ours.flash_bytes < theirs("flash_bytes"),
+            "{}: {ours:?}",
+            case.name
+        );
+        ratios.push(theirs("instructions") as f64 / ours.instructions as f64);
+    }
+    assert_eq!(ratios.len(), 5);
+    assert!(
+        ratios.iter().product::<f64>().powf(0.2) >= 2.0,
+        "{ratios:?}"
+    );
+}
+
+fn assert_links_no_allocator(image: &[u8]) {
+    let image = object::File::parse(image).unwrap();
+    let names: Vec<_> = image
+        .symbols()
+        .map(|symbol| symbol.name().unwrap())
+        .collect();
+    assert!(
+        names.iter().any(|name| name.starts_with("tensorplan_conv")),
+        "the DSP kernels are linked"
+    );
+    assert_eq!(
+        names
+            .iter()
+            .find(|name| name.contains("alloc") || name.contains("sbrk")),
+        None
+    );
+}
+
+#[test]
+fn an_image_has_no_allocator() {
+    assert_links_no_allocator(
+        &cortex_m4(&cases::digits().program().unwrap())
+            .image()
+            .unwrap(),
+    );
+}
+
+fn cargo(folder: &Path, arguments: &[&str]) -> (Output, String) {
+    let target = cases::root().join("firmware-examples/target");
+    let output = Command::new("cargo")
+        .args(arguments)
+        .current_dir(folder)
+        .env("CARGO_TARGET_DIR", target)
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    (output, text)
+}
+
+#[test]
+fn the_example_boots_and_reads_its_digit() {
+    let examples = cases::root().join("firmware-examples");
+    let (output, text) = cargo(&examples.join("digits"), &["run", "--release"]);
+    assert!(
+        output.status.success() && text.contains("the digit is 7"),
+        "{text}"
+    );
+    assert!(text.contains("for cortex-m4 with DSP kernels"), "{text}");
+    assert_links_no_allocator(
+        &fs::read(examples.join("target/thumbv7em-none-eabihf/release/digits")).unwrap(),
+    );
+}
+
+#[test]
+fn a_model_over_its_ram_limit_fails_the_build_and_names_the_peak() {
+    let (folder, root) = (tempfile::tempdir().unwrap(), cases::root());
+    let manifest = format!(
+        "[package]\nname = 'too-small'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n\
+         [build-dependencies]\ntensorplan-build.path = {:?}",
+        root.join("std-ext/build")
+    );
+    let script = format!(
+        "fn main() -> Result<(), tensorplan_build::Error> {{ tensorplan_build::Model::new({:?}).max_ram(2048).generate().map(drop) }}",
+        cases::digits().model()
+    );
+    let lock = fs::read_to_string(root.join("firmware-examples/Cargo.lock")).unwrap();
+    for (name, contents) in [
+        ("Cargo.toml", manifest),
+        ("Cargo.lock", lock),
+        ("build.rs", script),
+        ("lib.rs", String::new()),
+    ] {
+        fs::write(folder.path().join(name), contents).unwrap();
+    }
+    let (output, text) = cargo(folder.path(), &["build", "--release"]);
+    assert!(!output.status.success(), "{text}");
+    assert!(
+        text.contains("but the limit is 2048; the peak is at step 1, node 1 ")
+            && text.contains("(DEPTHWISE_CONV_2D)"),
+        "{text}"
+    );
+}
