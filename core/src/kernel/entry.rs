@@ -109,7 +109,8 @@ fn write_image<K: Kernel>(problem: &Problem<'_>, values: &[&[u8]], image: &mut [
 fn check<K: Kernel>(image: &[u8], inputs: &[Room], outputs: &[Room]) -> Option<Needs> {
     let (header, packed) = image.split_at_checked(header_bytes::<K>())?;
     let kernel: &K = bytemuck::try_from_bytes(&header[..size_of::<K>()]).ok()?;
-    let accepted = image.as_ptr().addr().is_multiple_of(8) && kernel.accepts(packed, inputs, outputs);
+    let accepted =
+        image.as_ptr().addr().is_multiple_of(8) && kernel.accepts(packed, inputs, outputs);
     accepted
         .then(|| kernel.needs())
         .filter(|needs| needs.packed_bytes == packed.len())

@@ -101,7 +101,7 @@ pub struct Mcu;
 
 impl Mcu {
     /// The most stack that a run takes, in an optimised build.
-    pub const STACK_BYTES: usize = 1024;
+    pub const STACK_BYTES: usize = 1280;
 
     /// The most flash that the executor and the int8 kernels take on a
     /// Cortex-M4, in an optimised build.

@@ -12,7 +12,7 @@ use tensorplan_core::plan::{Job, Run};
 use tensorplan_core::tensor::MAX_RANK;
 
 /// The least cost of a step that is worth sharing among threads that are awake.
-const SHARED_STEP_COST: u64 = 16_000;
+const SHARED_STEP_COST: u64 = 30_000;
 
 /// The least cost of such steps, in one run, that is worth waking threads for.
 const SHARED_RUN_COST: u64 = 100_000;

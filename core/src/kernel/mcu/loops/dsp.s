@@ -4,6 +4,8 @@
 
     .syntax unified
     .thumb
+@ Link-time optimisation assembles this with no target features, so name the subset in use.
+    .arch armv7e-m
 
 @ What a loop does with its sums: store them, or requantise as rescale.rs explains.
     .set SUMS, 0
