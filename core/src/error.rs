@@ -13,6 +13,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror_no_std::Error)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum ErrorKind {
@@ -38,6 +39,15 @@ pub enum ErrorKind {
     BufferTooSmall { needed: usize, got: usize },
     #[error("expected dtype {expected}, got {got}")]
     DTypeMismatch { expected: DType, got: DType },
+    /// The operation has no meaning for the dtype.
+    #[error("{operation} is not defined for {dtype}")]
+    UnsupportedDType {
+        dtype: DType,
+        operation: &'static str,
+    },
+    /// The operation has a meaning, but this target was built without the dtype.
+    #[error("this target has no kernels for {dtype}")]
+    UnsupportedDTypeForTarget { dtype: DType },
     #[error("{what}: expected {expected}, got {got}")]
     SizeMismatch {
         what: &'static str,
@@ -48,6 +58,10 @@ pub enum ErrorKind {
     InvalidAxis { axis: isize, rank: usize },
     #[error("rank {rank} is over the limit of {limit}")]
     RankTooLarge { rank: usize, limit: usize },
+    #[error("index {index} is out of bounds for an axis of size {size}")]
+    IndexOutOfBounds { index: i64, size: usize },
+    #[error("an integer was divided by zero")]
+    DivisionByZero,
     #[error("a loop did not end within its bound of {bound} iterations")]
     LoopBoundExceeded { bound: u32 },
 }
@@ -55,6 +69,7 @@ pub enum ErrorKind {
 /// An [`ErrorKind`], and the step of a plan that it arose in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Error {
     /// What went wrong.
     pub kind: ErrorKind,

@@ -12,6 +12,7 @@ use bytemuck::{Pod, Zeroable};
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Multiplier {
     /// Zero, or at least 2³⁰.
     pub mantissa: i32,
@@ -56,6 +57,7 @@ impl Multiplier {
 /// ReLU or ReLU6 is a narrower clamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C, align(4))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct OutputRange {
     /// The value that stands for zero.
     pub zero_point: i8,
@@ -63,6 +65,7 @@ pub struct OutputRange {
     pub min: i8,
     /// The greatest result.
     pub max: i8,
+    #[cfg_attr(feature = "serde", serde(skip))]
     padding: u8,
 }
 

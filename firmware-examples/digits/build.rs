@@ -6,8 +6,5 @@ fn main() -> Result<(), tensorplan_build::Error> {
         .max_ram(4 * 1024)
         .generate()?;
 
-    // Where the linker finds memory.x.
-    println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
-    println!("cargo::rerun-if-changed=memory.x");
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::alloc::System;
 use std::{thread, time::Duration};
 use tensorplan::{Device, cpu::Cpu};
 use tensorplan_tests::wide_network::wide_network;
-use tensorplan_tests::{cases, control_program, devices};
+use tensorplan_tests::{cases, control_program, devices, float_program};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -20,10 +20,11 @@ fn a_thousand_runs_allocate_nothing() {
         control_program::inputs(2, true),
     );
     let hosts: [Device; 2] = [Cpu::single_threaded().into(), devices::threaded(2).into()];
+    let floats = (float_program::program(), float_program::inputs());
     let wide = (wide, vec![input]);
     let pairs = hosts
         .iter()
-        .flat_map(|device| [&digits, &control, &wide].map(|case| (device.clone(), case)));
+        .flat_map(|device| [&digits, &control, &wide, &floats].map(|case| (device.clone(), case)));
     for (device, (program, inputs)) in pairs.chain([(Device::portable(), &digits)]) {
         let (mut session, inputs) = (
             program.compile(&device).unwrap().session().unwrap(),

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 use tensorplan::core::Chip;
-use tensorplan::{Array, Bindings, Program};
+use tensorplan::{Array, Bindings, Device, Program};
 use tensorplan_cli::qemu::{Firmware, Measures};
 use tensorplan_tests::int8_layers::Layers;
-use tensorplan_tests::{cases, control_program};
+use tensorplan_tests::{cases, control_program, devices, float_program, functions};
 
 fn cortex_m4(program: &Program) -> Firmware {
     Firmware::new(program, &Bindings::new(), Chip::CortexM4).unwrap()
@@ -28,7 +28,9 @@ fn boot(program: &Program, inputs: &[Array]) -> (Vec<Array>, Measures) {
         "{measures:?}"
     );
     assert!(
-        measures.flash_bytes <= report.flash_bytes.unwrap() as u64,
+        report
+            .flash_bytes
+            .is_none_or(|bound| measures.flash_bytes <= bound as u64),
         "{measures:?} against {:?}",
         report.flash_bytes
     );
@@ -69,6 +71,13 @@ fn loops_branches_and_state_run_and_an_exhausted_bound_is_reported() {
 }
 
 #[test]
+fn a_float_program_with_every_kernel_agrees_with_the_host() {
+    let (program, inputs) = (float_program::program(), float_program::inputs());
+    let expected = devices::run(&program, &Device::cpu().unwrap(), &inputs).unwrap();
+    functions::assert_near(&boot(&program, &inputs).0[0], &expected[0], "a Cortex-M4");
+}
+
+#[test]
 fn the_mlperf_models_take_less_than_with_tensorflow_lite_micro() {
     let Some(peer) = cases::test_data().and_then(|folder| fs::read(folder.join("tflm.json")).ok())
     else {
@@ -101,21 +110,27 @@ fn the_mlperf_models_take_less_than_with_tensorflow_lite_micro() {
     );
 }
 
-fn assert_links_no_allocator(image: &[u8]) {
-    let image = object::File::parse(image).unwrap();
-    let names: Vec<_> = image
+fn symbols_without_an_allocator(image: &[u8]) -> Vec<&str> {
+    let names: Vec<_> = object::File::parse(image)
+        .unwrap()
         .symbols()
         .map(|symbol| symbol.name().unwrap())
         .collect();
-    assert!(
-        names.iter().any(|name| name.starts_with("tensorplan_conv")),
-        "the DSP kernels are linked"
-    );
     assert_eq!(
         names
             .iter()
             .find(|name| name.contains("alloc") || name.contains("sbrk")),
         None
+    );
+    names
+}
+
+fn assert_links_no_allocator(image: &[u8]) {
+    assert!(
+        symbols_without_an_allocator(image)
+            .iter()
+            .any(|name| name.starts_with("tensorplan_conv")),
+        "the DSP kernels are linked"
     );
 }
 
@@ -152,6 +167,26 @@ fn the_example_boots_and_reads_its_digit() {
     assert_links_no_allocator(
         &fs::read(examples.join("target/thumbv7em-none-eabihf/release/digits")).unwrap(),
     );
+}
+
+#[test]
+fn the_examples_that_are_written_in_rust_boot_and_need_no_allocator() {
+    let examples = cases::root().join("firmware-examples");
+    for (name, expected) in [
+        ("kalman", "the speed is 2.0 m/s"),
+        ("vibration", "the strongest tone is bin 5"),
+    ] {
+        let (output, text) = cargo(&examples.join(name), &["run", "--release"]);
+        assert!(output.status.success() && text.contains(expected), "{text}");
+        symbols_without_an_allocator(
+            &fs::read(
+                examples
+                    .join("target/thumbv7em-none-eabihf/release")
+                    .join(name),
+            )
+            .unwrap(),
+        );
+    }
 }
 
 #[test]

@@ -2,13 +2,24 @@
 //!
 //! A descriptor goes with a list of operand layouts, inputs first and outputs
 //! last. [`Descriptor::check`] is the one place that says which lists are valid.
+//! Nothing broadcasts by itself: pass broadcast views.
 
 mod family;
+mod indexing;
+mod lines;
+mod operands;
+mod products;
 mod quantized;
+mod spatial;
 mod window;
 
-pub use family::{Descriptor, MAX_OPERANDS, OperandSet};
+pub use family::Descriptor;
+pub use indexing::{Gather, Scatter, Sort};
+pub use lines::{Axes, Normalization, Normalize, Reduce, Reduction, Scan};
+pub use operands::{MAX_OPERANDS, OperandSet};
+pub use products::{Attention, Gemm, GemmGroup, GroupedGemm, accumulator};
 pub use quantized::{
-    PoolKind, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax, Summand,
+    PoolKind, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax, Summand,
 };
+pub use spatial::{Conv, Pool, Pooling, Windows};
 pub use window::Window;

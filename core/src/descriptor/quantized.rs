@@ -1,11 +1,61 @@
 //! TensorFlow Lite's int8 operators. Images are `[batch, height, width, channels]`.
 
-use super::family::expect_shape;
+use super::operands::expect_shape;
 use super::{OperandSet, Window};
 use crate::fixed_point::{Multiplier, OutputRange};
 use crate::tensor::Layout;
 use crate::{DType, ErrorKind, Result};
 use bytemuck::{Pod, Zeroable};
+
+/// One of the int8 operators. Its operands are dense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[allow(missing_docs)]
+pub enum Quantized {
+    Conv(QuantizedConv),
+    Add(QuantizedAdd),
+    Pool(QuantizedPool),
+    Softmax(QuantizedSoftmax),
+}
+
+impl Quantized {
+    /// The name, for messages and reports.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Conv(_) => "quantized convolution",
+            Self::Add(_) => "quantized add",
+            Self::Pool(_) => "quantized pool",
+            Self::Softmax(_) => "quantized softmax",
+        }
+    }
+
+    /// The number of inputs.
+    pub fn inputs(&self) -> usize {
+        match self {
+            Self::Conv(conv) => 4 + usize::from(conv.residual.is_some()),
+            Self::Add(_) => 2,
+            Self::Pool(_) | Self::Softmax(_) => 1,
+        }
+    }
+
+    pub(super) fn check_fields(&self) -> Result<()> {
+        match self {
+            Self::Conv(conv) => conv.check_fields(),
+            Self::Add(add) => add.check_fields(),
+            Self::Pool(pool) => pool.check_fields(),
+            Self::Softmax(softmax) => softmax.check_fields(),
+        }
+    }
+
+    pub(super) fn check(&self, inputs: &[Layout<'_>], output: Layout<'_>) -> Result<()> {
+        match self {
+            Self::Conv(conv) => conv.check(inputs, output),
+            Self::Add(_) => QuantizedAdd::check(&[inputs[0], inputs[1], output]),
+            Self::Pool(pool) => pool.check(inputs[0], output),
+            Self::Softmax(_) => QuantizedSoftmax::check(inputs[0], output),
+        }
+    }
+}
 
 /// A convolution with its bias, requantising, activation and residual add.
 ///
@@ -20,6 +70,7 @@ use bytemuck::{Pod, Zeroable};
 /// The number of groups follows from the shapes. A depthwise convolution has one
 /// channel per group, and a fully connected layer is a 1×1 window on 1×1 images.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct QuantizedConv {
     /// The window along the height and along the width.
     pub window: [Window; 2],
@@ -44,7 +95,7 @@ impl QuantizedConv {
         Ok([batch, height, width, weights[0]])
     }
 
-    pub(super) fn check_fields(&self) -> Result<()> {
+    fn check_fields(&self) -> Result<()> {
         self.window.iter().try_for_each(Window::check_fields)?;
         check_range(self.output)?;
         self.residual
@@ -52,7 +103,7 @@ impl QuantizedConv {
             .try_for_each(QuantizedAdd::check_fields)
     }
 
-    pub(super) fn check(&self, inputs: &[Layout<'_>], output: Layout<'_>) -> Result<()> {
+    fn check(&self, inputs: &[Layout<'_>], output: Layout<'_>) -> Result<()> {
         let dtypes = [DType::I8, DType::I8, DType::I32, DType::I32, DType::I8];
         for (input, dtype) in inputs.iter().zip(dtypes) {
             ErrorKind::expect_dtype(dtype, input.dtype())?;
@@ -93,6 +144,7 @@ impl QuantizedConv {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct QuantizedAdd {
     /// How each input is brought to the common scale.
     pub summands: [Summand; 2],
@@ -105,6 +157,7 @@ pub struct QuantizedAdd {
 /// One input of a [`QuantizedAdd`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Summand {
     /// Within the range of `i8`.
     pub zero_point: i32,
@@ -147,7 +200,7 @@ impl QuantizedAdd {
         self.output.finish(self.multiplier.apply(sum))
     }
 
-    pub(super) fn check_fields(&self) -> Result<()> {
+    fn check_fields(&self) -> Result<()> {
         ErrorKind::InvalidProblem("a zero point is outside the range of i8").unless(
             self.summands
                 .iter()
@@ -156,7 +209,7 @@ impl QuantizedAdd {
         check_range(self.output)
     }
 
-    pub(super) fn check(operands: &[Layout<'_>]) -> Result<()> {
+    fn check(operands: &[Layout<'_>]) -> Result<()> {
         operands.iter().try_for_each(|operand| {
             ErrorKind::expect_dtype(DType::I8, operand.dtype())?;
             expect_shape(operands[0].shape(), operand.shape())
@@ -176,6 +229,7 @@ impl Summand {
 
 /// How a pool combines the elements under its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum PoolKind {
     /// The mean, rounded half away from zero.
     Average,
@@ -185,6 +239,7 @@ pub enum PoolKind {
 
 /// A pool of an i8 image, which keeps its scale. Padding takes no part in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct QuantizedPool {
     /// How elements are combined.
     pub kind: PoolKind,
@@ -200,12 +255,12 @@ impl QuantizedPool {
         swept_shape(&self.window, image)
     }
 
-    pub(super) fn check_fields(&self) -> Result<()> {
+    fn check_fields(&self) -> Result<()> {
         self.window.iter().try_for_each(Window::check_fields)?;
         check_range(self.output)
     }
 
-    pub(super) fn check(&self, image: Layout<'_>, output: Layout<'_>) -> Result<()> {
+    fn check(&self, image: Layout<'_>, output: Layout<'_>) -> Result<()> {
         ErrorKind::expect_dtype(DType::I8, image.dtype())?;
         ErrorKind::expect_dtype(DType::I8, output.dtype())?;
         expect_shape(&self.output_shape(image.shape())?, output.shape())
@@ -215,6 +270,7 @@ impl QuantizedPool {
 /// A softmax along the last axis of an i8 tensor. The output is i8 with scale
 /// 2⁻⁸ and zero point −128, or i16 with scale 2⁻¹⁶ and zero point −32768.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct QuantizedSoftmax {
     /// From a difference of two inputs to an exponent in Q5.26.
     pub multiplier: Multiplier,
@@ -229,13 +285,13 @@ impl QuantizedSoftmax {
         }
     }
 
-    pub(super) fn check_fields(&self) -> Result<()> {
+    fn check_fields(&self) -> Result<()> {
         let Multiplier { mantissa, exponent } = self.multiplier;
         ErrorKind::InvalidProblem("a softmax's beta times its input scale must exceed 2^-27")
             .unless(mantissa > 0 && (0..32).contains(&exponent))
     }
 
-    pub(super) fn check(input: Layout<'_>, output: Layout<'_>) -> Result<()> {
+    fn check(input: Layout<'_>, output: Layout<'_>) -> Result<()> {
         ErrorKind::expect_dtype(DType::I8, input.dtype())?;
         if output.dtype() != DType::I16 {
             ErrorKind::expect_dtype(DType::I8, output.dtype())?;

@@ -4,6 +4,7 @@ use crate::{ErrorKind, Result};
 
 /// How a convolution or pool moves along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Window {
     /// The number of taps.
     pub size: usize,

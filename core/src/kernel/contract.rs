@@ -1,9 +1,9 @@
 //! What every kernel provides, and what it is given.
 
-use crate::Result;
 use crate::descriptor::{Descriptor, OperandSet};
 use crate::tensor::Layout;
-use bytemuck::Pod;
+use crate::{Result, Scalar};
+use bytemuck::{CheckedBitPattern, NoUninit};
 use core::ops::Range;
 
 /// One way to compute some descriptors.
@@ -18,8 +18,9 @@ use core::ops::Range;
 /// with as many packed bytes as [`needs`](Self::needs) states, [`run`](Self::run)
 /// must stay within those rooms and its scratch. It must write only to its scratch
 /// and to parts of its outputs that belong to its range alone.
-pub unsafe trait Kernel: Pod {
-    /// The path by which generated Rust names this type.
+pub unsafe trait Kernel: NoUninit + CheckedBitPattern {
+    /// The path by which generated Rust names this type. Generated modules call their
+    /// [`Loops`](super::loops::Loops) `Loops`.
     const PATH: &'static str;
 
     /// The packed bytes start at a multiple of this within the image.
@@ -54,12 +55,15 @@ pub unsafe trait Kernel: Pod {
 #[derive(Clone, Copy, Debug)]
 pub struct Problem<'a> {
     /// What to compute.
-    pub descriptor: &'a Descriptor,
-    /// The inputs, then the outputs. They are dense unless the descriptor
-    /// [follows strides](Descriptor::follows_strides), and no output is empty.
+    pub descriptor: &'a Descriptor<'a>,
+    /// The inputs, then the outputs. The descriptor [takes](Descriptor::takes) each as it
+    /// is, and no output is empty.
     pub layouts: &'a [Layout<'a>],
     /// The inputs whose values are known before the run, and so can be packed.
     pub frozen: OperandSet,
+    /// `alpha` and `beta`, unless they are one and zero. Only for a descriptor that
+    /// [blends](Descriptor::blends).
+    pub blend: Option<[Scalar; 2]>,
 }
 
 /// What a kernel takes to run.
@@ -73,9 +77,9 @@ pub struct Needs {
     pub extent: usize,
     /// A rough count of the instructions for all units, to decide on threads.
     pub cost: usize,
-    /// The problem's inputs that are packed into the image. A call omits them.
+    /// The problem's inputs that are packed into the image. In a call they have no memory.
     pub absorbed: OperandSet,
-    /// The call's inputs that the first output may replace exactly.
+    /// The inputs that the first output may replace exactly.
     pub in_place: OperandSet,
 }
 

@@ -62,7 +62,11 @@ impl KernelEntry {
 
     /// The last segment of the path.
     pub fn name(&self) -> &'static str {
-        self.path.rsplit("::").next().unwrap_or_default()
+        self.path
+            .trim_end_matches("<Loops>")
+            .rsplit("::")
+            .next()
+            .unwrap_or_default()
     }
 
     pub(crate) fn select(&self, problem: &Problem<'_>) -> Option<Needs> {
@@ -108,7 +112,7 @@ fn write_image<K: Kernel>(problem: &Problem<'_>, values: &[&[u8]], image: &mut [
 
 fn check<K: Kernel>(image: &[u8], inputs: &[Room], outputs: &[Room]) -> Option<Needs> {
     let (header, packed) = image.split_at_checked(header_bytes::<K>())?;
-    let kernel: &K = bytemuck::try_from_bytes(&header[..size_of::<K>()]).ok()?;
+    let kernel: &K = bytemuck::checked::try_from_bytes(&header[..size_of::<K>()]).ok()?;
     let accepted =
         image.as_ptr().addr().is_multiple_of(8) && kernel.accepts(packed, inputs, outputs);
     accepted

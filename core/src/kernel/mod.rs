@@ -5,13 +5,15 @@
 #![allow(unsafe_code)]
 
 mod contract;
-mod copy;
+
 mod entry;
 pub mod int8;
+pub mod loops;
 pub mod mcu;
 mod target;
+pub mod tile;
 
 pub use contract::{Call, Kernel, Needs, Problem, Room};
-pub use copy::StridedCopy;
+
 pub use entry::{KernelEntry, RunFn, run};
-pub use target::{Mcu, Portable, Selection, Target};
+pub use target::{Mcu, Portable, Selection, Target, Trimmed};

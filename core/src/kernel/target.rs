@@ -1,8 +1,10 @@
 //! Targets: which kernels a machine has, and which it prefers.
 
-use super::{KernelEntry, Needs, Problem, StridedCopy, int8, mcu};
+use super::loops::Plain;
+use super::{KernelEntry, Needs, Problem, int8, mcu, tile};
+use crate::expression::{Family, Usage};
 use crate::plan::{Job, Run};
-use crate::{ErrorKind, Result};
+use crate::{DType, ErrorKind, Result};
 
 /// A kind of machine, as the compiler and the checked protocol see it.
 pub trait Target {
@@ -11,7 +13,12 @@ pub trait Target {
 
     /// The kernels to try when none of those applies.
     fn fallbacks(&self) -> &[KernelEntry] {
-        Portable::KERNELS
+        &PORTABLE
+    }
+
+    /// The scalar operations and dtypes that its kernels have.
+    fn usage(&self) -> Usage {
+        Usage::ALL
     }
 
     /// The alignment of buffers and images that runs fastest. At least 8.
@@ -36,6 +43,8 @@ pub trait Target {
 
     /// The first kernel that can do `problem`.
     fn select(&self, problem: &Problem<'_>) -> Result<Selection> {
+        self.usage()
+            .admit(problem.descriptor.usage(problem.layouts))?;
         let mut kernels = self.kernels().iter().chain(self.fallbacks());
         let selection = kernels.find_map(|&kernel| {
             Some(Selection {
@@ -77,15 +86,75 @@ impl Selection {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Portable;
 
-impl Portable {
-    /// One kernel for every descriptor.
-    pub const KERNELS: &[KernelEntry] = &[
-        KernelEntry::of::<StridedCopy>(),
+static PORTABLE: [KernelEntry; 13] = {
+    let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Plain>();
+    let (conv, add) = (
         KernelEntry::of::<int8::DirectConv>(),
         KernelEntry::of::<int8::Add>(),
+    );
+    [
+        a,
+        b,
+        c,
+        d,
+        e,
+        f,
+        g,
+        h,
+        i,
+        conv,
+        add,
         KernelEntry::of::<int8::Pool>(),
         KernelEntry::of::<int8::Softmax>(),
-    ];
+    ]
+};
+
+/// The portable tile kernels for only some operations, dtypes and families. Hand-written
+/// firmware uses this so as not to link the rest.
+///
+/// ```
+/// use tensorplan_core::expression::{Family, ScalarOp, Usage};
+/// use tensorplan_core::{DType, kernel::Trimmed};
+///
+/// const USAGE: Usage = Usage::NONE
+///     .with_family(Family::Map)
+///     .with_dtype(DType::F32)
+///     .with_op(ScalarOp::Add);
+/// let target = Trimmed::<{ USAGE.ops }, { USAGE.dtypes }, { USAGE.families }>;
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trimmed<const OPS: u64, const DTYPES: u32, const FAMILIES: u16>;
+
+impl<const OPS: u64, const DTYPES: u32, const FAMILIES: u16> Target
+    for Trimmed<OPS, DTYPES, FAMILIES>
+{
+    fn kernels(&self) -> &[KernelEntry] {
+        const { &only(FAMILIES, tile::kernels::<Plain<OPS, DTYPES>>()) }
+    }
+
+    fn fallbacks(&self) -> &[KernelEntry] {
+        &[]
+    }
+
+    fn usage(&self) -> Usage {
+        Usage {
+            ops: OPS,
+            dtypes: DTYPES,
+            families: FAMILIES & !(1 << Family::Quantized as u16),
+        }
+    }
+}
+
+/// Each kernel that is not among `families` gives its place to one that is.
+const fn only<const N: usize>(families: u16, mut kernels: [KernelEntry; N]) -> [KernelEntry; N] {
+    let mut family = 0;
+    while family < N {
+        if families >> family & 1 == 0 {
+            kernels[family] = kernels[families.trailing_zeros() as usize];
+        }
+        family += 1;
+    }
+    kernels
 }
 
 impl Target for Portable {
@@ -100,12 +169,32 @@ impl Target for Portable {
 pub struct Mcu;
 
 impl Mcu {
-    /// The most stack that a run takes, in an optimised build.
-    pub const STACK_BYTES: usize = 1280;
+    /// The most stack that a run takes in an optimised build.
+    pub const fn stack_bytes(usage: Usage) -> usize {
+        if Self::is_int8(usage) { 1280 } else { 2560 }
+    }
 
-    /// The most flash that the executor and the int8 kernels take on a
+    /// For an int8 model, the most flash that the executor and the kernels take on a
     /// Cortex-M4, in an optimised build.
-    pub const CODE_BYTES: usize = 24 * 1024;
+    pub const fn code_bytes(usage: Usage) -> Option<usize> {
+        match (Self::is_int8(usage), usage.dtypes) {
+            (false, _) => None,
+            (true, 0) => Some(24 * 1024),
+            (true, _) => Some(36 * 1024),
+        }
+    }
+
+    /// Whether there are only quantised kernels, and copies of their operands.
+    const fn is_int8(usage: Usage) -> bool {
+        let allowed = Usage::NONE
+            .with_family(Family::Quantized)
+            .with_family(Family::Map)
+            .with_dtype(DType::I8)
+            .with_dtype(DType::Bool);
+        usage.ops == 0
+            && usage.dtypes & !allowed.dtypes == 0
+            && usage.families & !allowed.families == 0
+    }
 }
 
 impl Target for Mcu {

@@ -12,4 +12,4 @@ pub use job::Job;
 pub use model::{Model, Port, Program, Quantization};
 pub use parts::{Borrowed, Plan, PlanParts, Storage};
 pub use records::{MAX_LOOP_DEPTH, Opcode, Place, Region, Step};
-pub use run::{Base, Run};
+pub use run::{Base, Run, Source};

@@ -2,6 +2,7 @@
 
 use super::{Borrowed, Job, MAX_LOOP_DEPTH, Opcode, Place, Plan, PlanParts, Step, Storage};
 use crate::descriptor::MAX_OPERANDS;
+use crate::tensor::Input;
 use crate::{Error, ErrorKind, Result};
 use core::marker::PhantomData;
 
@@ -14,6 +15,36 @@ pub struct Base(*mut u8);
 unsafe impl Send for Base {}
 // SAFETY: a shared `Base` gives no access to anything.
 unsafe impl Sync for Base {}
+
+/// The memory of an input that lies outside the arena: bytes, or what a strided view reaches.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    address: *const u8,
+    bytes: usize,
+    memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> From<&'a [u8]> for Source<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self {
+            address: bytes.as_ptr(),
+            bytes: bytes.len(),
+            memory: PhantomData,
+        }
+    }
+}
+
+impl<'a> TryFrom<Input<'a>> for Source<'a> {
+    type Error = Error;
+
+    fn try_from(input: Input<'a>) -> Result<Self> {
+        input.check().map(|()| Self {
+            address: input.address(),
+            bytes: input.layout().byte_reach().len(),
+            memory: PhantomData,
+        })
+    }
+}
 
 /// A run in progress. Dropping it part-way is safe, and leaves the outputs undefined.
 pub struct Run<'a> {
@@ -32,7 +63,7 @@ impl<S: Storage> Plan<S> {
         &'a self,
         bases: &'a mut [Base],
         [arena, state]: [&'a mut [u8]; 2],
-        inputs: impl IntoIterator<Item = &'a [u8]>,
+        inputs: impl IntoIterator<Item = Source<'a>>,
         outputs: impl IntoIterator<Item = &'a mut [u8]>,
     ) -> Result<Run<'a>> {
         let parts = self.parts().borrow();
@@ -59,7 +90,7 @@ impl<S: Storage> Plan<S> {
         bind(arena.as_mut_ptr(), arena.len())?;
         let named = bind(state.as_mut_ptr(), state.len())?;
         let read = inputs.into_iter().try_fold(named, |_, input| {
-            bind(input.as_ptr().cast_mut(), input.len())
+            bind(input.address.cast_mut(), input.bytes)
         })?;
         ErrorKind::expect_size("number of inputs", parts.external_inputs, read - named)?;
         let all = outputs

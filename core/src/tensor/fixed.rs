@@ -55,33 +55,24 @@ impl<T: Element, const CAPACITY: usize, const RANK: usize> FixedTensor<T, CAPACI
 
     /// A view, to transpose, slice or broadcast.
     pub fn view(&self) -> View<'_, T, RANK> {
-        View {
-            elements: &self.elements,
-            layout: self.layout,
-        }
+        View::checked(&self.elements, self.layout)
     }
 
     /// A mutable view.
     pub fn view_mut(&mut self) -> ViewMut<'_, T, RANK> {
-        ViewMut {
-            elements: &mut self.elements,
-            layout: self.layout,
-        }
+        ViewMut::checked(&mut self.elements, self.layout)
     }
 
     /// The tensor as a backend reads it.
     pub fn as_input(&self) -> Input<'_> {
-        Input {
-            layout: self.layout(),
-            memory: bytemuck::cast_slice(&self.elements),
-        }
+        Input::new(self.layout(), bytemuck::cast_slice(&self.elements))
     }
 
     /// The tensor as a backend writes it.
     pub fn as_output(&mut self) -> Output<'_> {
-        Output {
-            layout: self.layout.layout(),
-            memory: bytemuck::cast_slice_mut(&mut self.elements),
-        }
+        Output::new(
+            self.layout.layout(),
+            bytemuck::cast_slice_mut(&mut self.elements),
+        )
     }
 }

@@ -63,19 +63,16 @@ impl<'a> Layout<'a> {
             })
     }
 
+    /// Whether the axes from `first` on are one evenly spaced run.
+    pub fn merges_from(&self, first: usize) -> bool {
+        let moving = self.axes().skip(first).filter(|&(size, _)| size > 1);
+        let mut neighbours = moving.clone().zip(moving.skip(1));
+        neighbours.all(|((_, outer), (size, inner))| outer == inner.wrapping_mul(size as isize))
+    }
+
     /// Whether it is certain that no two elements share a position.
     pub fn is_writable(&self) -> bool {
-        let moving = || self.axes().enumerate().filter(|(_, (size, _))| *size > 1);
-        self.elements() == 0
-            || moving().all(|(axis, (_, stride))| {
-                let finer = moving().filter(|&(other, (_, other_stride))| {
-                    other != axis && other_stride.unsigned_abs() <= stride.unsigned_abs()
-                });
-                let covered: usize = finer
-                    .map(|(_, (size, stride))| (size - 1) * stride.unsigned_abs())
-                    .sum();
-                stride.unsigned_abs() > covered
-            })
+        self.elements() == 0 || never_collide(self.axes())
     }
 
     /// The smallest range of positions that holds every element.
@@ -122,7 +119,21 @@ impl<'a> Layout<'a> {
             })
     }
 
-    fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + 'a {
+    fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + Clone + 'a {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
+}
+
+/// Whether each axis, given as a size and a stride, steps past all that the finer ones cover.
+pub(crate) fn never_collide(axes: impl Iterator<Item = (usize, isize)> + Clone) -> bool {
+    let moving = axes
+        .map(|(size, stride)| (size, stride.unsigned_abs()))
+        .enumerate()
+        .filter(|(_, (size, _))| *size > 1);
+    moving.clone().all(|(axis, (_, stride))| {
+        let finer = moving
+            .clone()
+            .filter(|&(other, (_, other_stride))| other != axis && other_stride <= stride);
+        stride > finer.map(|(_, (size, stride))| (size - 1) * stride).sum()
+    })
 }

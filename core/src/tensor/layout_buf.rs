@@ -191,3 +191,9 @@ impl<const RANK: usize> LayoutBuf<RANK> {
         Ok(Some(reshaped))
     }
 }
+
+impl<const RANK: usize> PartialEq for LayoutBuf<RANK> {
+    fn eq(&self, other: &Self) -> bool {
+        self.layout() == other.layout()
+    }
+}

@@ -7,12 +7,15 @@ mod aligned;
 mod fixed;
 mod layout;
 mod layout_buf;
+mod operand;
 mod shape;
 mod view;
 
 pub use aligned::Aligned;
 pub use fixed::FixedTensor;
 pub use layout::Layout;
+pub(crate) use layout::never_collide;
 pub use layout_buf::{LayoutBuf, Slice};
+pub use operand::{Input, Output};
 pub use shape::{MAX_RANK, Shape, element_count, resolve_axis};
-pub use view::{Input, Output, View, ViewMut};
+pub use view::{View, ViewMut};

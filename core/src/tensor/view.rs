@@ -1,51 +1,10 @@
-//! Borrowed tensors: typed views for users, and the untyped operands of backends.
+//! Typed views of borrowed elements. They hold an address and not a slice, since what
+//! lies between a strided view's elements may belong to someone else.
+#![allow(unsafe_code)]
 
-use super::{Layout, LayoutBuf, Slice};
+use super::{Input, Layout, LayoutBuf, Output, Slice};
 use crate::{Element, ErrorKind, Result};
-
-/// An operand that a backend reads. `M` is the backend's kind of memory.
-#[derive(Debug)]
-pub struct Input<'a, M: ?Sized = [u8]> {
-    /// Where the elements lie in `memory`.
-    pub layout: Layout<'a>,
-    /// The buffer.
-    pub memory: &'a M,
-}
-
-/// An operand that a backend writes.
-#[derive(Debug)]
-pub struct Output<'a, M: ?Sized = [u8]> {
-    /// Where the elements lie in `memory`.
-    pub layout: Layout<'a>,
-    /// The buffer.
-    pub memory: &'a mut M,
-}
-
-impl<M: ?Sized> Clone for Input<'_, M> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<M: ?Sized> Copy for Input<'_, M> {}
-
-impl<M: ?Sized> Output<'_, M> {
-    /// The same operand, to be read.
-    pub fn as_input(&self) -> Input<'_, M> {
-        Input {
-            layout: self.layout,
-            memory: self.memory,
-        }
-    }
-
-    /// The same operand, for a shorter time.
-    pub fn reborrow(&mut self) -> Output<'_, M> {
-        Output {
-            layout: self.layout,
-            memory: self.memory,
-        }
-    }
-}
+use core::marker::PhantomData;
 
 /// A strided view of borrowed elements.
 ///
@@ -58,16 +17,25 @@ impl<M: ?Sized> Output<'_, M> {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct View<'a, T, const RANK: usize> {
-    pub(super) elements: &'a [T],
-    pub(super) layout: LayoutBuf<RANK>,
+    start: *const T,
+    layout: LayoutBuf<RANK>,
+    elements: PhantomData<&'a [T]>,
 }
 
 /// A strided view of mutably borrowed elements.
 #[derive(Debug)]
 pub struct ViewMut<'a, T, const RANK: usize> {
-    pub(super) elements: &'a mut [T],
-    pub(super) layout: LayoutBuf<RANK>,
+    start: *mut T,
+    layout: LayoutBuf<RANK>,
+    elements: PhantomData<&'a mut [T]>,
 }
+
+// SAFETY: a view is a shared borrow of its elements.
+unsafe impl<T: Sync, const RANK: usize> Send for View<'_, T, RANK> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync, const RANK: usize> Sync for View<'_, T, RANK> {}
+// SAFETY: a mutable view is an exclusive borrow of its elements.
+unsafe impl<T: Send, const RANK: usize> Send for ViewMut<'_, T, RANK> {}
 
 impl<'a, T: Element, const RANK: usize> View<'a, T, RANK> {
     /// A row-major view of the start of `elements`.
@@ -78,7 +46,29 @@ impl<'a, T: Element, const RANK: usize> View<'a, T, RANK> {
     /// A view with any layout that stays within `elements`.
     pub fn with_layout(elements: &'a [T], layout: LayoutBuf<RANK>) -> Result<Self> {
         check_fit(elements, layout.layout())?;
-        Ok(Self { elements, layout })
+        Ok(Self::checked(elements, layout))
+    }
+
+    /// A view of elements that are not one slice. `start` is position zero of `layout`.
+    ///
+    /// # Safety
+    ///
+    /// `layout` must have the dtype of `T`, and its elements must be aligned, in one
+    /// allocation, and readable and unchanged for `'a`.
+    pub unsafe fn from_raw(start: *const T, layout: LayoutBuf<RANK>) -> Self {
+        Self {
+            start,
+            layout,
+            elements: PhantomData,
+        }
+    }
+
+    pub(super) fn checked(elements: &'a [T], layout: LayoutBuf<RANK>) -> Self {
+        Self {
+            start: elements.as_ptr(),
+            layout,
+            elements: PhantomData,
+        }
     }
 
     /// See [`LayoutBuf::permute`].
@@ -116,7 +106,8 @@ impl<'a, T: Element, const RANK: usize> View<'a, T, RANK> {
 
     /// The element at `index`, if there is one.
     pub fn get(&self, index: &[usize]) -> Option<T> {
-        Some(self.elements[self.layout().position(index)?])
+        // SAFETY: the position is that of one of the elements.
+        Some(unsafe { *self.start.add(self.layout().position(index)?) })
     }
 
     /// Where the elements lie.
@@ -128,7 +119,8 @@ impl<'a, T: Element, const RANK: usize> View<'a, T, RANK> {
     pub fn as_input(&self) -> Input<'_> {
         Input {
             layout: self.layout(),
-            memory: bytemuck::cast_slice(self.elements),
+            start: self.start.cast(),
+            bytes: self.layout().byte_reach().end,
         }
     }
 }
@@ -142,7 +134,29 @@ impl<'a, T: Element, const RANK: usize> ViewMut<'a, T, RANK> {
     /// A view with any layout that stays within `elements`.
     pub fn with_layout(elements: &'a mut [T], layout: LayoutBuf<RANK>) -> Result<Self> {
         check_fit(elements, layout.layout())?;
-        Ok(Self { elements, layout })
+        Ok(Self::checked(elements, layout))
+    }
+
+    /// A view of elements that are not one slice. `start` is position zero of `layout`.
+    ///
+    /// # Safety
+    ///
+    /// `layout` must have the dtype of `T`, and its elements must be aligned, in one
+    /// allocation, and writable, and nobody else's, for `'a`.
+    pub unsafe fn from_raw(start: *mut T, layout: LayoutBuf<RANK>) -> Self {
+        Self {
+            start,
+            layout,
+            elements: PhantomData,
+        }
+    }
+
+    pub(super) fn checked(elements: &'a mut [T], layout: LayoutBuf<RANK>) -> Self {
+        Self {
+            start: elements.as_mut_ptr(),
+            layout,
+            elements: PhantomData,
+        }
     }
 
     /// See [`LayoutBuf::permute`].
@@ -164,7 +178,8 @@ impl<'a, T: Element, const RANK: usize> ViewMut<'a, T, RANK> {
     /// The element at `index`, if there is one.
     pub fn get_mut(&mut self, index: &[usize]) -> Option<&mut T> {
         let position = self.layout().position(index)?;
-        Some(&mut self.elements[position])
+        // SAFETY: the position is that of one of the elements.
+        Some(unsafe { &mut *self.start.add(position) })
     }
 
     /// Where the elements lie.
@@ -174,10 +189,11 @@ impl<'a, T: Element, const RANK: usize> ViewMut<'a, T, RANK> {
 
     /// The view as a backend takes it.
     pub fn as_output(&mut self) -> Output<'_> {
-        Output {
-            layout: self.layout.layout(),
-            memory: bytemuck::cast_slice_mut(self.elements),
-        }
+        Output(Input {
+            layout: self.layout(),
+            start: self.start.cast(),
+            bytes: self.layout().byte_reach().end,
+        })
     }
 }
 

@@ -43,7 +43,7 @@ impl Cli {
 
 #[derive(Debug, Args)]
 pub struct ModelArguments {
-    /// A .tflite file
+    /// A .tflite file, or a saved program
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
     /// The size of an open dimension

@@ -1,11 +1,11 @@
 //! A model with the data to run it on.
 
 use crate::arguments::ModelArguments;
-use crate::numbers;
+
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use std::path::Path;
-use tensorplan::{Array, Bindings, Error, Program, npy};
+use tensorplan::{Array, Bindings, DType, Error, Program, Scalar, TensorType, npy};
 
 #[derive(Debug, Args)]
 pub struct InputArguments {
@@ -33,7 +33,10 @@ impl InputArguments {
         let files = model.blame(self.files(&program))?;
         let inputs = files.iter().map(npy::load).collect::<Result<Vec<_>, _>>()?;
         let bindings = program
-            .bind(&inputs.iter().collect::<Vec<_>>(), bindings)
+            .bind(
+                &Vec::from_iter(inputs.iter().map(Array::tensor_type)),
+                bindings,
+            )
             .map_err(|error| {
                 let culprit = |name| {
                     program
@@ -68,7 +71,7 @@ impl InputArguments {
                 .tensor_type
                 .specialize(&bindings)
                 .context("pass --dim NAME=N or --input FILE")?;
-            numbers::random(&tensor_type, &mut random)
+            invent_array(&tensor_type, &mut random)
         };
         let inputs = model.blame(program.inputs().iter().map(invent).collect())?;
         Ok(Case {
@@ -110,4 +113,25 @@ impl InputArguments {
             files => Ok(files?),
         }
     }
+}
+
+/// Test data: the whole range of narrow integers, and floats from −1 to 1. Wider
+/// integers are usually indices, so they are zero.
+fn invent_array(
+    &TensorType { dtype, ref shape }: &TensorType,
+    random: &mut fastrand::Rng,
+) -> Result<Array> {
+    let mut array = Array::zeros(dtype, shape)?;
+    for element in array.bytes_mut().chunks_exact_mut(dtype.size()) {
+        let value = match dtype {
+            DType::Bool => random.bool().into(),
+            _ if !dtype.is_integer() => {
+                Scalar::Complex(2.0 * random.f64() - 1.0, 2.0 * random.f64() - 1.0)
+            }
+            _ if dtype.size() <= 2 => random.i16(..).into(),
+            _ => Scalar::ZERO,
+        };
+        element.copy_from_slice(&value.to_bytes(dtype)[..dtype.size()]);
+    }
+    Ok(array)
 }

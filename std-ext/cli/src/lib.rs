@@ -2,9 +2,9 @@
 
 mod arguments;
 mod commands;
-mod files;
+
 mod inputs;
-mod numbers;
+
 pub mod qemu;
 mod runner;
 

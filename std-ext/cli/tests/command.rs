@@ -181,7 +181,7 @@ fn bad_inputs_are_refused_by_name() {
     folder.fails(run, &["\"image\" is missing", "--input"]);
     folder.fails(
         "run model.tflite --input in.npy --output-dir in.npy",
-        &["writing in.npy"],
+        &["in.npy/output_0.npy"],
     );
 }
 

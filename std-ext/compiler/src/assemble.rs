@@ -95,6 +95,7 @@ pub fn assemble(
     Ok(Compiled {
         plan: Plan::new(parts, &kernels)?,
         kernels,
+        usage: schedule.usage,
         inputs: function.inputs.clone(),
         outputs: function.outputs.clone(),
         port_ranges,
@@ -180,6 +181,7 @@ impl<'a> Pools<'a> {
 
     fn place(&mut self, slot: &Slot) -> Place {
         let (region, start) = match &self.schedule[slot.buffer].home {
+            Home::Nowhere => (Region::CONSTANTS, 0),
             Home::Arena => (Region::ARENA, self.arena.offsets[slot.buffer.0]),
             &Home::State(offset) => (Region::STATE, offset),
             &Home::External(index) => (Region::external(index), 0),

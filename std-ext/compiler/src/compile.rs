@@ -1,10 +1,12 @@
 //! The passes, in order.
 
 use crate::report::Report;
-use crate::{Error, Result, assemble, fuse, lower, memory};
+use crate::{Error, Result, assemble, fuse, lower, memory, rewrite};
 use std::ops::Range;
+use tensorplan_core::expression::Usage;
 use tensorplan_core::kernel::{KernelEntry, Target};
 use tensorplan_core::plan::{Plan, Storage};
+use tensorplan_core::tensor::Layout;
 use tensorplan_graph::{Function, Port};
 
 /// Where a plan's inputs and outputs lie.
@@ -59,6 +61,8 @@ pub struct Compiled {
     pub plan: Plan<Owned>,
     /// The kernels that its steps name.
     pub kernels: Vec<KernelEntry>,
+    /// The scalar operations and dtypes that those kernels need.
+    pub usage: Usage,
     /// The inputs.
     pub inputs: Vec<Port>,
     /// The outputs.
@@ -73,12 +77,28 @@ pub struct Compiled {
 
 /// Compiles `function` for `target`.
 pub fn compile(function: &Function, target: &dyn Target, options: Options) -> Result<Compiled> {
+    compile_strided(function, &[], target, options)
+}
+
+/// The same, for a host's inputs that are not all dense. `layouts` has one for each input,
+/// or none.
+pub fn compile_strided(
+    function: &Function,
+    layouts: &[Layout<'_>],
+    target: &dyn Target,
+    options: Options,
+) -> Result<Compiled> {
+    function.check()?;
+    let graph = rewrite::simplify(function.graph.clone());
     let graph = if options.fuse {
-        fuse::residual_adds(&function.graph)
+        rewrite::recognize(graph)
     } else {
-        function.graph.clone()
+        graph
     };
-    let schedule = lower::lower(function, &graph, target, options.interface)?;
+    let graph = rewrite::materialize_outputs(graph);
+    let fused = fuse::fuse(&graph, options.fuse);
+    fuse::check(&fused, options.fuse)?;
+    let schedule = lower::lower(function, layouts, &fused, target, options.interface)?;
     let arena = memory::plan_arena(&schedule, target, options)?;
     let compiled = assemble::assemble(function, schedule, &arena, target, options.interface)?;
     check_ram(&compiled.report, options.max_ram)?;

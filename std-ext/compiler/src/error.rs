@@ -4,7 +4,7 @@
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error in compiling.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
@@ -27,6 +27,25 @@ pub enum Error {
         name: String,
         live: usize,
     },
+    /// A pattern that is guaranteed to be one kernel, or a region marked as fused, is not.
+    #[error("fusion failed for {pattern}: {node} is stored, because {reason}")]
+    FusionFailed {
+        pattern: String,
+        node: String,
+        reason: &'static str,
+    },
     #[error("firmware cannot be generated: {0}")]
     NotFirmware(&'static str),
+}
+
+impl Error {
+    /// The core's error behind this one, if there is one.
+    pub fn kind(&self) -> Option<tensorplan_core::ErrorKind> {
+        match self {
+            Self::InNode { cause, .. } => cause.kind(),
+            Self::Core(error) => Some(error.kind),
+            Self::Graph(error) => error.kind(),
+            _ => None,
+        }
+    }
 }

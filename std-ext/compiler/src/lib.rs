@@ -1,6 +1,7 @@
 //! From a graph to a plan.
 //!
-//! [`compile`] is the list of passes. `fuse` merges nodes, `lower` chooses kernels and
+//! [`compile`] is the list of passes. `rewrite` simplifies and recognises patterns,
+//! `fuse` divides nodes into kernels, `lower` chooses kernels and
 //! packs their constants, `memory` places the buffers, and `assemble` writes the plan.
 //! [`emit`] prints a plan for firmware.
 
@@ -12,7 +13,9 @@ mod fuse;
 mod lower;
 mod memory;
 pub mod report;
+mod rewrite;
 mod schedule;
+mod uses;
 
-pub use compile::{Compiled, Interface, Options, Owned, compile};
+pub use compile::{Compiled, Interface, Options, Owned, compile, compile_strided};
 pub use error::{Error, Result};

@@ -26,7 +26,7 @@ pub struct Report {
     pub ram_bytes: usize,
     /// Packed weights, other constants, and the plan's own tables.
     pub constant_bytes: usize,
-    /// For firmware, the constants and a bound on the code.
+    /// For int8 firmware, the constants and a bound on the code.
     pub flash_bytes: Option<usize>,
     /// The step at which the most memory is live.
     pub peak_step: Option<usize>,
@@ -107,7 +107,11 @@ impl Report {
         });
         let is_firmware = interface == Interface::Firmware;
         let state_bytes = schedule.initial_state.len().next_multiple_of(8);
-        let stack_bytes = if is_firmware { Mcu::STACK_BYTES } else { 0 };
+        let stack_bytes = if is_firmware {
+            Mcu::stack_bytes(schedule.usage)
+        } else {
+            0
+        };
         Self {
             buffers: buffers.collect(),
             macs: steps
@@ -118,7 +122,9 @@ impl Report {
             stack_bytes,
             ram_bytes: arena.bytes + state_bytes + stack_bytes,
             constant_bytes,
-            flash_bytes: is_firmware.then_some(constant_bytes + Mcu::CODE_BYTES),
+            flash_bytes: Mcu::code_bytes(schedule.usage)
+                .filter(|_| is_firmware)
+                .map(|code| constant_bytes + code),
             peak_step: (0..steps.len())
                 .rev()
                 .max_by_key(|&step| steps[step].live_bytes),

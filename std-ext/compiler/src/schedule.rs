@@ -1,6 +1,7 @@
 //! A lowered program: tasks in order, on buffers that have no addresses yet.
 
 use std::ops::{self, Range};
+use tensorplan_core::expression::Usage;
 use tensorplan_core::kernel::Selection;
 use tensorplan_graph::{AlignedBytes, Array};
 
@@ -18,6 +19,8 @@ pub struct Buffer {
 #[derive(Debug)]
 pub enum Home {
     Arena,
+    /// It has no memory: the element at each position is that position, as an `i64`.
+    Nowhere,
     Constant(Array),
     /// At this offset of the state region.
     State(usize),
@@ -58,7 +61,7 @@ pub enum Task {
 pub struct KernelTask {
     pub selection: Selection,
     pub image: AlignedBytes,
-    /// The inputs that the kernel did not absorb.
+    /// Those whose memory the kernel does not read are [`Slot::NONE`].
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
     /// The node that it computes.
@@ -70,8 +73,9 @@ pub struct KernelTask {
     pub macs: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Schedule {
+    pub usage: Usage,
     pub buffers: Vec<Buffer>,
     pub tasks: Vec<Task>,
     pub inputs: Vec<Slot>,
@@ -79,7 +83,31 @@ pub struct Schedule {
     pub initial_state: Vec<u8>,
 }
 
+impl Slot {
+    /// No bytes. Every schedule starts with a buffer for this.
+    pub const NONE: Self = Self {
+        buffer: BufferId(0),
+        range: 0..0,
+    };
+}
+
 impl Schedule {
+    pub fn new() -> Self {
+        let buffers = vec![Buffer {
+            bytes: 0,
+            home: Home::Nowhere,
+            reason: String::new(),
+        }];
+        Self {
+            usage: Usage::NONE,
+            buffers,
+            tasks: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            initial_state: Vec::new(),
+        }
+    }
+
     /// Whether `slot` is all of a buffer in the arena.
     pub fn is_whole_arena_buffer(&self, slot: &Slot) -> bool {
         let buffer = &self[slot.buffer];

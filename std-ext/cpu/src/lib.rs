@@ -5,7 +5,13 @@
 //! step among threads.
 
 mod arch;
+mod gemm;
 mod int8;
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+pub mod interop;
+mod loops;
+mod math;
+mod strips;
 mod target;
 mod team;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::{io, thread};
 use tensorplan_core::Result;
 use tensorplan_core::backend::KernelBackend;
+use tensorplan_core::descriptor::MAX_OPERANDS;
 use tensorplan_core::kernel::{KernelEntry, Target};
 use tensorplan_core::plan::{Job, Run};
 use tensorplan_core::tensor::MAX_RANK;
@@ -25,7 +26,7 @@ pub struct Cpu {
 }
 
 /// The checked protocol on the host's cores.
-pub type CpuBackend = KernelBackend<Cpu, MAX_RANK>;
+pub type CpuBackend = KernelBackend<Cpu, MAX_RANK, MAX_OPERANDS>;
 
 impl Cpu {
     /// Every core that this process may use.

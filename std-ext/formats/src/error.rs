@@ -1,24 +1,28 @@
 //! What can be wrong with a file.
 
-use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::path::PathBuf;
+use std::{fmt, io};
 
 /// The result of reading or writing a file.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A file could not be read, written or understood.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
     #[error("{}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
+    Io {
+        path: PathBuf,
+        #[serde(serialize_with = "tensorplan_graph::as_text")]
+        cause: io::Error,
+    },
     #[error("{}: {fault}", path.display())]
     Decode { path: PathBuf, fault: Fault },
 }
 
 /// What is wrong with a file's contents.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Fault {
@@ -38,7 +42,7 @@ pub enum Fault {
 }
 
 /// One kind of node that cannot be imported.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct UnsupportedOperator {
     /// The operator, with the dtype if only that is the trouble.
     pub operator: String,
@@ -72,19 +76,4 @@ impl From<tensorplan_core::Error> for Fault {
     fn from(error: tensorplan_core::Error) -> Self {
         Self::Unusable(error.to_string())
     }
-}
-
-/// Reads a file and decodes it, naming the file in any error.
-pub(crate) fn read_with<T>(
-    path: &Path,
-    decode: impl FnOnce(&[u8]) -> Result<T, Fault>,
-) -> Result<T> {
-    let bytes = fs::read(path).map_err(|cause| Error::Io {
-        path: path.into(),
-        cause,
-    })?;
-    decode(&bytes).map_err(|fault| Error::Decode {
-        path: path.into(),
-        fault,
-    })
 }

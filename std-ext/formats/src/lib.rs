@@ -1,9 +1,16 @@
 //! The files that users bring: models, and arrays.
 
 mod error;
+mod files;
 mod model;
 pub mod npy;
+#[cfg(feature = "archives")]
+pub mod npz;
+#[cfg(feature = "archives")]
+pub mod safetensors;
+pub mod saved;
 pub mod tflite;
 
 pub use error::{Error, Fault, Result, UnsupportedOperator};
+pub use files::write_all;
 pub use model::{decode_model, load_model};

@@ -1,7 +1,7 @@
 //! Opens a model in whichever format it is.
 
-use crate::error::read_with;
-use crate::{Fault, Result, tflite};
+use crate::files::read_with;
+use crate::{Fault, Result, saved, tflite};
 use std::path::Path;
 use tensorplan_graph::{Dim, Function};
 
@@ -12,5 +12,9 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Function<Dim>> {
 
 /// Imports a model from its bytes, which may have any alignment.
 pub fn decode_model(bytes: &[u8]) -> Result<Function<Dim>, Fault> {
-    tflite::import(bytes)
+    if bytes.starts_with(saved::MAGIC) {
+        saved::decode(bytes)
+    } else {
+        tflite::import(bytes)
+    }
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files.
 
-use crate::error::read_with;
+use crate::files::{read_with, write_with};
 use crate::{Fault, Result};
 use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 use std::io::{self, Write};
@@ -30,6 +30,11 @@ const CODES: [(DType, &str); 14] = [
 /// Reads the array in a file.
 pub fn load(path: impl AsRef<Path>) -> Result<Array> {
     read_with(path.as_ref(), decode)
+}
+
+/// Writes an array to a file, whole or not at all.
+pub fn save(path: impl AsRef<Path>, array: &Array) -> Result<()> {
+    write_with(path.as_ref(), |file| encode(array, file))
 }
 
 /// Decodes an array of any version, byte order and axis order.

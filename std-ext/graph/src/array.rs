@@ -3,9 +3,12 @@
 use crate::error::During;
 use crate::ir::TensorType;
 use crate::{AlignedBytes, Result};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use tensorplan_core::tensor::{MAX_RANK, Shape};
-use tensorplan_core::{DType, Element, ErrorKind};
+use tensorplan_core::{DType, Element, ErrorKind, Scalar};
 
 /// Row-major elements with a dtype and a shape. Clones share their elements until
 /// one of them is written.
@@ -15,7 +18,8 @@ use tensorplan_core::{DType, Element, ErrorKind};
 /// assert_eq!(array.as_slice::<i8>()?[2], 3);
 /// # Ok::<(), tensorplan_graph::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Serialized<ByteBuf>")]
 pub struct Array {
     dtype: DType,
     shape: Vec<usize>,
@@ -48,6 +52,18 @@ impl Array {
             shape: shape.to_vec(),
             bytes: bytes.into(),
         })
+    }
+
+    /// One element, cast to `dtype`, with no axes.
+    pub fn scalar(value: impl Into<Scalar>, dtype: DType) -> Result<Self> {
+        Self::from_bytes(dtype, &[], &value.into().to_bytes(dtype)[..dtype.size()])
+    }
+
+    /// The elements in row-major order, whatever their dtype.
+    pub fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
+        self.bytes
+            .chunks_exact(self.dtype.size())
+            .map(|element| Scalar::read(self.dtype, element))
     }
 
     /// The type of the elements.
@@ -99,7 +115,54 @@ impl Array {
 /// Equal dtypes, shapes and bits.
 impl PartialEq for Array {
     fn eq(&self, other: &Self) -> bool {
-        (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
+        (self.dtype, &self.shape) == (other.dtype, &other.shape)
+            && (Arc::ptr_eq(&self.bytes, &other.bytes) || self.bytes() == other.bytes())
+    }
+}
+
+impl Eq for Array {}
+
+/// Only the first bytes count, so that hashing weights is quick.
+impl Hash for Array {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (
+            self.dtype,
+            &self.shape,
+            &self.bytes[..self.bytes.len().min(64)],
+        )
+            .hash(state);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Serialized<B> {
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: B,
+}
+
+impl Serialize for Array {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Serialized {
+            dtype: self.dtype,
+            shape: self.shape.clone(),
+            bytes: Bytes::new(self.bytes()),
+        }
+        .serialize(serializer)
+    }
+}
+
+impl TryFrom<Serialized<ByteBuf>> for Array {
+    type Error = crate::Error;
+
+    fn try_from(
+        Serialized {
+            dtype,
+            shape,
+            bytes,
+        }: Serialized<ByteBuf>,
+    ) -> Result<Self> {
+        Self::from_bytes(dtype, &shape, &bytes)
     }
 }
 

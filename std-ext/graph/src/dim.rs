@@ -1,6 +1,7 @@
 //! Sizes that may depend on named dimensions.
 
 use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, iter, ops};
@@ -18,7 +19,8 @@ pub type Bindings = BTreeMap<String, usize>;
 /// let batch = Dim::from("batch");
 /// assert_eq!((batch.clone() * 6 + 6) / 3, (batch + 1) * 2);
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Serialized", into = "Serialized")]
 pub struct Dim(Form);
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,11 +32,46 @@ enum Form {
 /// Non-zero coefficients, by the sorted factors that they multiply.
 type Polynomial = BTreeMap<Vec<Factor>, i128>;
 
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 enum Factor {
     Name(Arc<str>),
     /// Rounded down.
     Quotient(Dim, Dim),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Serialized {
+    Fixed(usize),
+    Terms(Vec<(Vec<Factor>, i128)>),
+}
+
+impl From<Dim> for Serialized {
+    fn from(size: Dim) -> Self {
+        size.fixed()
+            .map_or_else(|| Self::Terms(size.terms()), Self::Fixed)
+    }
+}
+
+impl From<Serialized> for Dim {
+    fn from(size: Serialized) -> Self {
+        match size {
+            Serialized::Fixed(size) => size.into(),
+            Serialized::Terms(terms) => Self::from_terms(terms),
+        }
+    }
+}
+
+/// A shape whose sizes may be numbers, names and [`Dim`]s, mixed.
+///
+/// ```
+/// assert_eq!(tensorplan_graph::shape!["batch", 10][1], 10);
+/// ```
+#[macro_export]
+macro_rules! shape {
+    ($($size:expr),* $(,)?) => {{
+        let shape: ::std::vec::Vec<$crate::Dim> = ::std::vec![$($crate::Dim::from($size)),*];
+        shape
+    }};
 }
 
 impl Dim {

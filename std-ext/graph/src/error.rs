@@ -1,12 +1,14 @@
 //! What can go wrong while a graph is built.
 
 use crate::Dim;
+use tensorplan_core::transfer::TransferError;
+use tensorplan_core::{DType, ErrorKind};
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// An error in building or specialising a graph.
-#[derive(Debug, thiserror::Error)]
+/// An error in building, specialising or evaluating a graph.
+#[derive(Debug, thiserror::Error, serde::Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
@@ -28,6 +30,34 @@ pub enum Error {
         left: Vec<Dim>,
         right: Vec<Dim>,
     },
+    #[error("{operation}: the operands are {left} and {right}; cast one of them")]
+    DTypeConflict {
+        operation: &'static str,
+        left: DType,
+        right: DType,
+    },
+    #[error("{operation}: the operands are on {left} and on {right}; move one of them with `to`")]
+    DeviceConflict {
+        operation: &'static str,
+        left: String,
+        right: String,
+    },
+    #[error("the tensor is on no device; put it on one with `to`")]
+    NoDevice,
+    #[error("the tensor depends on a program's inputs, so it has no value yet")]
+    NoValue,
+    #[error(transparent)]
+    Transfer(#[from] TransferError<Vec<usize>>),
+    /// The device could not compile or run the tensor's history. `kind` is the core's
+    /// error behind it, if there is one.
+    #[error("{cause}")]
+    Evaluation {
+        #[serde(serialize_with = "as_text")]
+        cause: Box<dyn std::error::Error + Send + Sync>,
+        kind: Option<ErrorKind>,
+    },
+    #[error("the graph is malformed: {0}")]
+    Malformed(String),
     #[error("{operation} needs a fixed size, but {size} is open")]
     OpenDimension { operation: &'static str, size: Dim },
     #[error("the dimension `{name}` has no size")]
@@ -40,6 +70,25 @@ pub enum Error {
     ForeignInput,
     #[error("{bytes} bytes of memory could not be allocated")]
     OutOfMemory { bytes: usize },
+}
+
+impl Error {
+    /// The core's error behind this one, if there is one.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Invalid { cause, .. } => Some(cause.kind),
+            Self::Evaluation { kind, .. } => *kind,
+            _ => None,
+        }
+    }
+}
+
+/// Serialises another library's error as its message.
+pub fn as_text<S: serde::Serializer>(
+    error: &impl std::fmt::Display,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(error)
 }
 
 /// Names the operation that a core error arose in.

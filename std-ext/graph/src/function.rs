@@ -1,14 +1,15 @@
 //! Graphs with named inputs and outputs, and state.
 
-use crate::ir::{Graph, TensorType};
+use crate::ir::{Graph, TensorType, ValueId};
 use crate::tensor::trace;
 use crate::{Array, Bindings, Dim, Error, Result, Tensor};
+use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use tensorplan_core::DType;
 use tensorplan_core::plan::Quantization;
 
 /// A named input or output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port<D = usize> {
     /// Its name.
     pub name: String,
@@ -19,7 +20,7 @@ pub struct Port<D = usize> {
 }
 
 /// A whole tensor program.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Function<D = usize> {
     /// The inputs.
     pub inputs: Vec<Port<D>>,
@@ -29,6 +30,27 @@ pub struct Function<D = usize> {
     pub states: Vec<Array>,
     /// From the inputs and then the states, to the outputs and then the next states.
     pub graph: Graph<D>,
+}
+
+impl Function {
+    /// Checks the graph, and that the ports and states are its inputs and outputs.
+    pub fn check(&self) -> Result<()> {
+        self.graph.check()?;
+        let agrees = |ports: &[Port], values: &[ValueId]| {
+            let declared = ports
+                .iter()
+                .map(|port| port.tensor_type.clone())
+                .chain(self.states.iter().map(Array::tensor_type));
+            declared.eq(values.iter().map(|&value| self.graph[value].clone()))
+        };
+        match agrees(&self.inputs, &self.graph.inputs) && agrees(&self.outputs, &self.graph.outputs)
+        {
+            true => Ok(()),
+            false => Err(Error::Malformed(
+                "the ports are not the graph's inputs and outputs".into(),
+            )),
+        }
+    }
 }
 
 impl Function<Dim> {

@@ -6,7 +6,9 @@
 
 mod array;
 mod bytes;
+mod device;
 mod dim;
+mod display;
 mod error;
 mod function;
 pub mod ir;
@@ -14,7 +16,12 @@ mod tensor;
 
 pub use array::Array;
 pub use bytes::AlignedBytes;
+pub use device::{Evaluator, Placed};
 pub use dim::{Bindings, Dim};
-pub use error::{Error, Result};
+pub use error::{Error, Result, as_text};
 pub use function::{Function, FunctionBuilder, Port};
-pub use tensor::Tensor;
+pub use tensor::{
+    AttentionOptions, AxisSet, ConvOptions, Interpolation, Keep, Operand, PadMode, Random, Tensor,
+    Unique,
+};
+pub use tensorplan_core::DType;

@@ -5,6 +5,8 @@ use crate::{Device, Program, Result, Session};
 use std::sync::Arc;
 use tensorplan_compiler::report::Report;
 use tensorplan_compiler::{Compiled, Options};
+use tensorplan_core::kernel::Target;
+use tensorplan_core::tensor::Layout;
 use tensorplan_graph::Bindings;
 
 /// How many sizes of the named dimensions keep their plans.
@@ -19,7 +21,8 @@ struct Shared {
     program: Program,
     device: Device,
     options: Options,
-    plans: PlanCache<Bindings>,
+    /// By the sizes of the named dimensions, and the strides of any borrowed inputs.
+    plans: PlanCache<(Bindings, Vec<Vec<isize>>)>,
 }
 
 impl CompiledProgram {
@@ -55,7 +58,7 @@ impl CompiledProgram {
 
     /// The kernels and buffers of the plan for these sizes of the named dimensions.
     pub fn report(&self, bindings: &Bindings) -> Result<Report> {
-        Ok(self.plan(bindings.clone())?.report.clone())
+        Ok(self.plan_for(bindings.clone(), &[])?.report.clone())
     }
 
     /// How many plans have been compiled so far.
@@ -72,24 +75,38 @@ impl CompiledProgram {
             .flat_map(|port| &port.tensor_type.shape);
         sizes
             .all(|size| size.fixed().is_some())
-            .then(|| self.plan(Bindings::new()))
+            .then(|| self.plan_for(Bindings::new(), &[]))
             .transpose()
     }
 
-    pub(crate) fn plan(&self, bindings: Bindings) -> Result<Arc<Compiled>> {
+    /// `layouts` are those of borrowed inputs; none means that all are dense.
+    pub(crate) fn plan_for(
+        &self,
+        bindings: Bindings,
+        layouts: &[Layout<'_>],
+    ) -> Result<Arc<Compiled>> {
         let Shared {
             program,
             device,
             options,
             plans,
         } = &*self.0;
-        plans.get_or_compile(bindings, |bindings| {
-            Ok(tensorplan_compiler::compile(
-                &program.function().specialize(bindings)?,
-                device.target(),
-                *options,
-            )?)
+        let key = (
+            bindings,
+            layouts
+                .iter()
+                .map(|layout| layout.strides().to_vec())
+                .collect(),
+        );
+        plans.get_or_compile(key, |(bindings, _)| {
+            device
+                .backend
+                .compile(&program.function().specialize(bindings)?, layouts, *options)
         })
+    }
+
+    pub(crate) fn target(&self) -> &dyn Target {
+        &*self.0.device.backend.target
     }
 }
 

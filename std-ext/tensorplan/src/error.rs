@@ -1,5 +1,6 @@
 //! Everything that can go wrong on a host.
 
+use tensorplan_core::{DType, ErrorKind};
 use tensorplan_graph::Dim;
 use tensorplan_graph::ir::TensorType;
 
@@ -7,7 +8,7 @@ use tensorplan_graph::ir::TensorType;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error from any stage, from reading a file to running a plan.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Error {
@@ -28,7 +29,17 @@ pub enum Error {
         cause: tensorplan_core::Error,
     },
     #[error("the device's threads could not be started: {0}")]
-    Threads(std::io::Error),
+    Threads(#[serde(serialize_with = "tensorplan_graph::as_text")] std::io::Error),
+    #[error("there is no device {name:?} in this build")]
+    UnsupportedDevice { name: String },
+    #[error("the device {device} has no kernels for {dtype}")]
+    UnsupportedDTypeForDevice { dtype: DType, device: String },
+    #[error("input {name:?} is on {got}, but the program is on {expected}; move it with `to`")]
+    DeviceMismatch {
+        name: String,
+        expected: String,
+        got: String,
+    },
     #[error("input {name:?} is missing")]
     MissingInput { name: String },
     #[error("input {name:?} is given twice")]
@@ -49,4 +60,19 @@ pub enum Error {
         expected: TensorType,
         got: TensorType,
     },
+}
+
+impl Error {
+    /// The core's error behind this one, if there is one.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        match *self {
+            Self::Graph(ref error) => error.kind(),
+            Self::Compile(ref error) => error.kind(),
+            Self::Core(cause) | Self::Run { cause, .. } => Some(cause.kind),
+            Self::UnsupportedDTypeForDevice { dtype, .. } => {
+                Some(ErrorKind::UnsupportedDTypeForTarget { dtype })
+            }
+            _ => None,
+        }
+    }
 }

@@ -1,5 +1,17 @@
 //! Tensor programs that are checked, fused and memory-planned once, and then run.
 //!
+//! Tensors are evaluated when they are read, in as few kernels as can be:
+//!
+//! ```
+//! let cpu = tensorplan::Device::cpu()?;
+//! let x = cpu.tensor(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! let y = x.matmul(&x)?.sub(10)?.relu()?;
+//! assert_eq!(y.to_vec::<f32>()?, [0.0, 0.0, 5.0, 12.0]);
+//! # Ok::<(), tensorplan::Error>(())
+//! ```
+//!
+//! A model file is a program:
+//!
 //! ```
 //! use tensorplan::{Device, Program, npy};
 //!
@@ -12,10 +24,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backend;
 mod cache;
 mod compiled;
 mod device;
 mod error;
+mod memory;
 mod outputs;
 mod program;
 mod session;
@@ -26,10 +40,16 @@ pub use error::{Error, Result};
 pub use outputs::Outputs;
 pub use program::Program;
 pub use session::{Session, StepEvent};
-pub use tensorplan_compiler::{Interface, Options, report};
-pub use tensorplan_core::{self as core, Bool, DType, Element};
+pub use tensorplan_compiler::{Error as CompileError, Interface, Options, report};
+pub use tensorplan_core::descriptor::{Pooling, Reduction};
+pub use tensorplan_core::{
+    self as core, Bool, Complex, DType, Element, ErrorKind, F8E4M3, F8E5M2, Scalar, bf16, f16,
+};
 #[cfg(feature = "cpu")]
 pub use tensorplan_cpu as cpu;
-pub use tensorplan_formats::npy;
+pub use tensorplan_formats::{self as formats, npy, npz, safetensors};
 pub use tensorplan_graph::ir::TensorType;
-pub use tensorplan_graph::{Array, Bindings, Dim, Function, FunctionBuilder, Port, Tensor};
+pub use tensorplan_graph::{
+    self as graph, Array, AttentionOptions, Bindings, ConvOptions, Dim, Function, FunctionBuilder,
+    Interpolation, Keep, PadMode, Placed, Port, Random, Tensor, Unique, shape,
+};

@@ -5,14 +5,40 @@ use std::path::Path;
 use std::sync::Arc;
 use tensorplan_compiler::{Interface, Options};
 use tensorplan_core::ErrorKind;
-use tensorplan_graph::{Array, Bindings, Dim, Function, Port};
+use tensorplan_graph::{Bindings, Dim, Function, FunctionBuilder, Port, ir::TensorType};
 
 /// A function with named inputs and outputs. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Program(Arc<Function<Dim>>);
 
 impl Program {
-    /// Imports the model in a file.
+    /// The program that `define` describes, by declaring inputs and outputs.
+    ///
+    /// ```
+    /// use tensorplan::{DType, Program, shape};
+    ///
+    /// let program = Program::trace(|program| {
+    ///     let x = program.input("x", DType::F32, shape!["batch", 8])?;
+    ///     program.output("y", &x.softmax(-1)?);
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(program.outputs()[0].tensor_type.to_string(), "f32[batch, 8]");
+    /// # Ok::<(), tensorplan::Error>(())
+    /// ```
+    pub fn trace(
+        define: impl FnOnce(&mut FunctionBuilder) -> tensorplan_graph::Result<()>,
+    ) -> Result<Self> {
+        let mut builder = FunctionBuilder::default();
+        define(&mut builder)?;
+        Ok(builder.finish()?.into())
+    }
+
+    /// Writes the program to a file, whole or not at all. [`Self::load`] reads it.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(tensorplan_formats::saved::save(path, &self.0)?)
+    }
+
+    /// Reads a model or a saved program.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Ok(tensorplan_formats::load_model(path)?.into())
     }
@@ -54,9 +80,9 @@ impl Program {
         )
     }
 
-    /// The sizes of the named dimensions for these inputs, which are checked against
+    /// The sizes of the named dimensions for inputs of these types, which are checked against
     /// the program's. Sizes in `bindings` are taken as given.
-    pub fn bind(&self, inputs: &[&Array], mut bindings: Bindings) -> Result<Bindings> {
+    pub fn bind(&self, inputs: &[TensorType], mut bindings: Bindings) -> Result<Bindings> {
         if let Some(port) = self.inputs().get(inputs.len()) {
             return Err(Error::MissingInput {
                 name: port.name.clone(),
@@ -65,7 +91,7 @@ impl Program {
         ErrorKind::expect_size("number of inputs", self.inputs().len(), inputs.len())?;
         let pairs = || self.inputs().iter().zip(inputs);
         for (size, &actual) in
-            pairs().flat_map(|(port, input)| port.tensor_type.shape.iter().zip(input.shape()))
+            pairs().flat_map(|(port, input)| port.tensor_type.shape.iter().zip(&input.shape))
         {
             if let Some(name) = size.name() {
                 bindings.entry(name.to_owned()).or_insert(actual);
@@ -82,7 +108,7 @@ impl Program {
         {
             if !expected
                 .specialize(&bindings)
-                .is_ok_and(|expected| input.has_type(&expected))
+                .is_ok_and(|expected| *input == expected)
             {
                 // Show the sizes that other inputs have settled.
                 let mut expected = expected.clone();
@@ -92,7 +118,7 @@ impl Program {
                 return Err(Error::InputMismatch {
                     name: name.clone(),
                     expected,
-                    got: input.tensor_type(),
+                    got: input.clone(),
                 });
             }
         }

@@ -1,21 +1,22 @@
 //! The memory and state of one user of a compiled program.
 
+use crate::memory::Memory;
 use crate::{CompiledProgram, Error, Outputs, Result};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tensorplan_compiler::Compiled;
 use tensorplan_core::kernel::Target;
-use tensorplan_core::plan::{Base, Region, Run};
-use tensorplan_graph::{AlignedBytes, Array, Bindings, Port};
+use tensorplan_core::plan::{Run, Source};
+use tensorplan_core::tensor::Input;
+use tensorplan_graph::ir::TensorType;
+use tensorplan_graph::{Array, Bindings, Tensor};
 
 /// Runs a [`CompiledProgram`], and keeps its state from one run to the next.
 pub struct Session {
     program: CompiledProgram,
-    /// The plan for the shapes of the last run.
+    /// The plan for the shapes of the last run on arrays.
     plan: Option<Arc<Compiled>>,
-    arena: AlignedBytes,
-    state: AlignedBytes,
-    bases: Vec<Base>,
+    memory: Memory,
 }
 
 /// A step that has just run.
@@ -32,21 +33,16 @@ pub struct StepEvent<'a> {
 
 impl Session {
     pub(crate) fn new(program: CompiledProgram) -> Result<Self> {
-        let (arena, state) = (AlignedBytes::zeroed(0)?, AlignedBytes::zeroed(0)?);
-        let mut session = Self {
+        let (plan, mut memory) = (program.fixed_plan()?, Memory::new()?);
+        plan.iter().try_for_each(|plan| memory.fit(plan))?;
+        Ok(Self {
             program,
-            plan: None,
-            arena,
-            state,
-            bases: Vec::new(),
-        };
-        if let Some(plan) = session.program.fixed_plan()? {
-            session.adopt(plan)?;
-        }
-        Ok(session)
+            plan,
+            memory,
+        })
     }
 
-    /// Runs on named inputs, and allocates the outputs.
+    /// Runs on named arrays, and allocates the outputs.
     pub fn run<'a>(
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
@@ -57,14 +53,79 @@ impl Session {
         Ok(outputs)
     }
 
+    /// Runs on named tensors, which must be on the program's device or on none, and gives the
+    /// outputs on that device.
+    pub fn run_tensors<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
+    ) -> Result<Vec<Tensor>> {
+        let device = self.program.device().clone();
+        let value = |(name, tensor): (&'a str, &Tensor)| match tensor
+            .device()
+            .filter(|own| own.engine().id != device.engine().id)
+        {
+            Some(own) => Err(Error::DeviceMismatch {
+                name: name.to_owned(),
+                expected: device.to_string(),
+                got: own.to_string(),
+            }),
+            None => Ok((name, tensor.to(&device)?.to_array()?)),
+        };
+        let arrays = inputs.into_iter().map(value).collect::<Result<Vec<_>>>()?;
+        let outputs = Vec::from(self.run(arrays.iter().map(|(name, array)| (*name, array)))?);
+        outputs
+            .into_iter()
+            .map(|output| Ok(Tensor::constant(output).to(&device)?))
+            .collect()
+    }
+
+    /// Runs on named views with any strides, which are read where they are. Each set of
+    /// strides has a plan of its own.
+    pub fn run_borrowed<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (&'a str, Input<'a>)>,
+    ) -> Result<Outputs> {
+        let program = self.program.program();
+        let inputs = program.order_inputs(inputs)?;
+        let types: Vec<_> = inputs
+            .iter()
+            .map(|input| TensorType {
+                dtype: input.layout().dtype(),
+                shape: input.layout().shape().to_vec(),
+            })
+            .collect();
+        let compiled = self.program.plan_for(
+            program.bind(&types, Bindings::new())?,
+            &Vec::from_iter(inputs.iter().map(Input::layout)),
+        )?;
+        let sources = inputs
+            .into_iter()
+            .map(Source::try_from)
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut arrays = Memory::outputs_for(&compiled)?;
+        self.memory.fit(&compiled)?;
+        self.memory
+            .run(&compiled, sources.into_iter(), &mut arrays, |run| {
+                self.program.target().finish(run)
+            })?;
+
+        Ok(Outputs {
+            program: program.clone(),
+            arrays,
+        })
+    }
+
     /// Outputs of the types that these inputs lead to, for [`Self::run_into`].
     pub fn allocate_outputs(&mut self, inputs: &[&Array]) -> Result<Outputs> {
-        let zeros = |port: &Port| Array::zeros(port.tensor_type.dtype, &port.tensor_type.shape);
-        self.select_plan(inputs)?;
-        let ports = self.plan.iter().flat_map(|plan| &plan.outputs);
+        let arrays = Memory::outputs_for(select_plan(
+            &self.program,
+            &mut self.plan,
+            &mut self.memory,
+            inputs,
+        )?)?;
         Ok(Outputs {
             program: self.program.program().clone(),
-            arrays: ports.map(zeros).collect::<Result<_, _>>()?,
+            arrays,
         })
     }
 
@@ -85,11 +146,9 @@ impl Session {
             while let Some(mut job) = run.next_job()? {
                 let (step, start) = (job.step().unwrap_or_default(), Instant::now());
                 target.drive(&mut job)?;
-                let duration = start.elapsed();
-
                 observer(StepEvent {
                     step,
-                    duration,
+                    duration: start.elapsed(),
                     outputs: run.outputs_of(step).collect(),
                 });
             }
@@ -99,9 +158,7 @@ impl Session {
 
     /// Returns to the program's initial state.
     pub fn reset(&mut self) {
-        if let Some(plan) = &self.plan {
-            self.state.copy_from_slice(&plan.initial_state);
-        }
+        self.memory.reset();
     }
 
     fn execute(
@@ -110,70 +167,39 @@ impl Session {
         outputs: &mut [Array],
         drive: impl FnOnce(&dyn Target, &mut Run<'_>) -> tensorplan_core::Result<()>,
     ) -> Result<()> {
-        self.select_plan(inputs)?;
-        let compiled = self.plan.as_ref().expect("a plan was just selected");
-        if let Some((port, output)) = compiled
-            .outputs
-            .iter()
-            .zip(&*outputs)
-            .find(|(port, output)| !output.has_type(&port.tensor_type))
-        {
-            return Err(Error::OutputMismatch {
-                name: port.name.clone(),
-                expected: port.tensor_type.clone(),
-                got: output.tensor_type(),
-            });
-        }
-        let (inputs, outputs) = (
-            inputs.iter().map(|input| input.bytes()),
-            outputs.iter_mut().map(Array::bytes_mut),
-        );
-        let mut run = compiled.plan.start(
-            &mut self.bases,
-            [&mut self.arena, &mut self.state],
-            inputs,
+        let compiled = select_plan(&self.program, &mut self.plan, &mut self.memory, inputs)?;
+        self.memory.run(
+            compiled,
+            inputs.iter().map(|input| input.bytes().into()),
             outputs,
-        )?;
-        drive(self.program.device().target(), &mut run).map_err(|cause| {
-            let step = cause
-                .step
-                .and_then(|step| compiled.report.steps.get(step as usize));
-            step.map_or(cause.into(), |step| Error::Run {
-                node: step.name.clone(),
-                cause,
-            })
-        })
+            |run| drive(self.program.target(), run),
+        )
     }
+}
 
-    fn select_plan(&mut self, inputs: &[&Array]) -> Result<()> {
-        let fits = |plan: &Arc<Compiled>| {
-            plan.inputs.len() == inputs.len()
-                && plan
-                    .inputs
-                    .iter()
-                    .zip(inputs)
-                    .all(|(port, input)| input.has_type(&port.tensor_type))
-        };
-        if self.plan.as_ref().is_some_and(fits) {
-            return Ok(());
-        }
-        let bindings = self.program.program().bind(inputs, Bindings::new())?;
-        self.adopt(self.program.plan(bindings)?)
+/// The current plan if the inputs suit it, and else theirs, which becomes current.
+#[inline]
+fn select_plan<'a>(
+    program: &CompiledProgram,
+    current: &'a mut Option<Arc<Compiled>>,
+    memory: &mut Memory,
+    inputs: &[&Array],
+) -> Result<&'a Compiled> {
+    let suits = |plan: &Compiled| {
+        plan.inputs.len() == inputs.len()
+            && plan
+                .inputs
+                .iter()
+                .zip(inputs)
+                .all(|(port, input)| input.has_type(&port.tensor_type))
+    };
+    if !current.as_deref().is_some_and(suits) {
+        let types: Vec<_> = inputs.iter().map(|input| input.tensor_type()).collect();
+        let plan = program.plan_for(program.program().bind(&types, Bindings::new())?, &[])?;
+        memory.fit(&plan)?;
+        *current = Some(plan);
     }
-
-    /// The state has the same layout in all of a program's plans, so it carries over.
-    fn adopt(&mut self, compiled: Arc<Compiled>) -> Result<()> {
-        if self.arena.len() < compiled.plan.bytes_of(Region::ARENA) {
-            self.arena = AlignedBytes::zeroed(compiled.plan.bytes_of(Region::ARENA))?;
-        }
-        if self.plan.is_none() {
-            self.state = AlignedBytes::copy_of(&compiled.initial_state)?;
-        }
-        self.bases
-            .resize(compiled.plan.parts().regions.len(), Base::default());
-        self.plan = Some(compiled);
-        Ok(())
-    }
+    Ok(current.as_deref().expect("a plan was just selected"))
 }
 
 impl std::fmt::Debug for Session {

@@ -8,7 +8,7 @@ use tensorplan::{Bindings, Interface, Options, Program};
 use tensorplan_compiler::{Compiled, Owned, compile};
 use tensorplan_graph::AlignedBytes;
 use tensorplan_tests::int8_layers::Layers;
-use tensorplan_tests::{cases, control_program, devices};
+use tensorplan_tests::{cases, control_program, devices, float_program};
 
 const GUARD: usize = 4096;
 
@@ -29,17 +29,15 @@ fn damaged(compiled: &Compiled, random: &mut Rng) -> PlanParts<Owned> {
     constants[padding..][..parts.regions[0].bytes].copy_from_slice(parts.aligned_constants());
     let (mut steps, mut places) = (parts.steps.clone(), parts.places.clone());
     let image = random
-        .choice(Vec::from_iter(
-            places
-                .iter()
-                .filter(|place| place.region == Region::CONSTANTS),
-        ))
+        .choice(Vec::from_iter(places.iter().filter(|place| {
+            place.region == Region::CONSTANTS && place.bytes > 0
+        })))
         .unwrap()
         .range();
     let bytes: &mut [u8] = match random.u8(..4) {
         0 => bytemuck::cast_slice_mut(&mut steps),
         1 => bytemuck::cast_slice_mut(&mut places),
-        _ => &mut constants[padding + image.start..][..image.len().min(320)],
+        _ => &mut constants[padding + image.start..][..image.len().min(768)],
     };
     let byte = &mut bytes[random.usize(..bytes.len())];
     *byte = [0, 1, byte.wrapping_add(1), byte.wrapping_sub(1), 0xFF][random.usize(..5)];
@@ -62,6 +60,7 @@ fn a_damaged_plan_is_refused_or_writes_only_to_its_own_memory() {
         cases::digits().program().unwrap(),
         control_program::program(3),
         Layers::random(1, 4).program,
+        float_program::program(),
     ];
     for compiled in programs
         .iter()
@@ -90,6 +89,8 @@ fn a_damaged_plan_is_refused_or_writes_only_to_its_own_memory() {
                     || matches!(
                         result.unwrap_err().kind,
                         ErrorKind::LoopBoundExceeded { .. }
+                            | ErrorKind::IndexOutOfBounds { .. }
+                            | ErrorKind::DivisionByZero
                     )
             );
             assert!(

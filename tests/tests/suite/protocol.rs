@@ -1,11 +1,11 @@
 //! Plan, then execute, on caller-owned memory.
 
-use tensorplan::core::backend::{Backend, KernelBackend, Scalar};
-use tensorplan::core::descriptor::{Descriptor, QuantizedConv, Window};
+use tensorplan::core::backend::{Backend, KernelBackend};
+use tensorplan::core::descriptor::{Descriptor, Quantized, QuantizedConv, Window};
 use tensorplan::core::fixed_point::{Multiplier, OutputRange};
 use tensorplan::core::kernel::{Mcu, Portable, Target};
 use tensorplan::core::tensor::{Input, LayoutBuf, Output, Slice, View, ViewMut};
-use tensorplan::core::{DType, ErrorKind, Result};
+use tensorplan::core::{DType, ErrorKind, Result, Scalar};
 use tensorplan_graph::AlignedBytes;
 use tensorplan_tests::devices;
 use tensorplan_tests::int8_reference::{self, Image};
@@ -60,7 +60,7 @@ fn convolve_views(target: impl Target) {
 
     let (backend, descriptor) = (
         KernelBackend::<_, 4>(target),
-        Descriptor::QuantizedConv(CONV),
+        Descriptor::Quantized(Quantized::Conv(CONV)),
     );
     let inputs = [
         source.as_input(),
@@ -70,7 +70,7 @@ fn convolve_views(target: impl Target) {
     ];
     let layouts: Vec<_> = inputs
         .iter()
-        .map(|input| input.layout)
+        .map(Input::layout)
         .chain([result.layout()])
         .collect();
     assert!(backend.supports(&descriptor));
@@ -131,18 +131,12 @@ impl Attempt {
         );
         let plan = backend.plan(
             &mut (),
-            &Descriptor::Copy,
+            &Descriptor::COPY,
             &[Self::sound().source_layout.layout(), dense.layout()],
         )?;
         let (source, mut target) = (AlignedBytes::zeroed(32).unwrap(), [7i32; 4]);
-        let input = Input {
-            layout: self.source_layout.layout(),
-            memory: &source[self.source],
-        };
-        let output = Output {
-            layout: dense.layout(),
-            memory: bytemuck::cast_slice_mut(&mut target),
-        };
+        let input = Input::new(self.source_layout.layout(), &source[self.source]);
+        let output = Output::new(dense.layout(), bytemuck::cast_slice_mut(&mut target));
         let mut workspace = vec![0; backend.workspace_size(&plan) - self.workspace_shortfall];
         let result = backend.execute(
             &mut (),
@@ -217,13 +211,13 @@ fn each_fault_in_a_call_has_its_own_error() {
 #[test]
 fn planning_refuses_what_contradicts_itself() {
     let backend = KernelBackend::<_, 2>(Portable);
-    let motionless = Descriptor::QuantizedConv(QuantizedConv {
+    let motionless = Descriptor::Quantized(Quantized::Conv(QuantizedConv {
         window: [Window {
             stride: 0,
             ..Window::of(1)
         }; 2],
         ..CONV
-    });
+    }));
     assert!(!backend.supports(&motionless));
     assert!(matches!(
         backend.plan(&mut (), &motionless, &[]).unwrap_err().kind,
@@ -233,7 +227,7 @@ fn planning_refuses_what_contradicts_itself() {
     let [one, three] = [1, 3].map(|size| LayoutBuf::<1>::dense(DType::I8, &[size]).unwrap());
     let copy = |to: &LayoutBuf<1>| {
         backend
-            .plan(&mut (), &Descriptor::Copy, &[three.layout(), to.layout()])
+            .plan(&mut (), &Descriptor::COPY, &[three.layout(), to.layout()])
             .unwrap_err()
             .kind
     };

@@ -2,7 +2,7 @@
 
 use super::Rescale;
 use crate::Result;
-use crate::descriptor::{Descriptor, OperandSet, QuantizedAdd};
+use crate::descriptor::{Descriptor, OperandSet, Quantized, QuantizedAdd};
 use crate::fixed_point::Multiplier;
 use crate::kernel::mcu::{clamp, loops};
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
@@ -136,7 +136,7 @@ unsafe impl Kernel for Add {
     const PATH: &'static str = "tensorplan_core::kernel::int8::Add";
 
     fn select(problem: &Problem<'_>) -> Option<Self> {
-        let &Descriptor::QuantizedAdd(add) = problem.descriptor else {
+        let &Descriptor::Quantized(Quantized::Add(add)) = problem.descriptor else {
             return None;
         };
         let elements = problem.layouts[0].elements() as u64;

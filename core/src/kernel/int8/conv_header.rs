@@ -2,7 +2,7 @@
 
 use super::sweep::is_sound_product;
 use super::{Addition, Sweep, Tier};
-use crate::descriptor::{Descriptor, OperandSet, QuantizedConv};
+use crate::descriptor::{Descriptor, OperandSet, Quantized, QuantizedConv};
 use crate::fixed_point::OutputRange;
 use crate::kernel::{Needs, Problem, Room};
 use bytemuck::{Pod, Zeroable};
@@ -37,9 +37,12 @@ pub struct Segments {
 }
 
 impl ConvHeader {
+    /// The index of the residual among the operands.
+    pub const RESIDUAL: usize = 4;
+
     /// The header for any quantized convolution of a size that kernels can take.
     pub fn new(problem: &Problem<'_>) -> Option<Self> {
-        let Descriptor::QuantizedConv(conv) = problem.descriptor else {
+        let Descriptor::Quantized(Quantized::Conv(conv)) = problem.descriptor else {
             return None;
         };
         let [image, weights, _, multipliers] = [0, 1, 2, 3].map(|at| problem.layouts[at].shape());
@@ -137,8 +140,7 @@ impl ConvHeader {
             .saturating_mul(self.sweep.taps() * self.group_channels())
     }
 
-    /// The needs of a packing kernel whose unit of work is an output row. Its
-    /// operands are the image, the residual if there is one, and the output.
+    /// The needs of a packing kernel whose unit of work is an output row.
     pub fn packed_needs(&self, packed_bytes: usize, scratch_bytes: usize) -> Needs {
         Needs {
             packed_bytes,
@@ -146,15 +148,13 @@ impl ConvHeader {
             extent: self.sweep.output_rows(),
             cost: self.macs(),
             absorbed: QuantizedConv::PARAMETERS,
-            in_place: self
-                .residual()
-                .map_or(OperandSet::NONE, |_| OperandSet::NONE.with(1)),
+            in_place: OperandSet::NONE.with(Self::RESIDUAL),
         }
     }
 
-    /// Whether the header is sound, and the operands of a packing kernel fit it.
+    /// Whether the header is sound, and the image, the residual and the output fit it.
     pub fn fits(&self, inputs: &[Room], outputs: &[Room]) -> bool {
-        let ([image, residual @ ..], [output]) = (inputs, outputs) else {
+        let ([image, _, _, _, residual @ ..], [output]) = (inputs, outputs) else {
             return false;
         };
         self.is_sound()

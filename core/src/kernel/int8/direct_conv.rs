@@ -68,19 +68,16 @@ unsafe impl Kernel for DirectConv {
         Needs {
             extent: self.0.sweep.output_rows(),
             cost: self.0.macs(),
-            in_place: OperandSet::NONE.with(4),
+            in_place: OperandSet::NONE.with(ConvHeader::RESIDUAL),
             ..Needs::default()
         }
     }
 
     fn accepts(&self, _: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
-        let [image, weights, bias, multipliers, residual @ ..] = inputs else {
+        let [_, weights, bias, multipliers, ..] = inputs else {
             return false;
         };
-        let activations = [*image, residual.first().copied().unwrap_or_default()];
-        activations
-            .get(..1 + residual.len())
-            .is_some_and(|rooms| self.0.fits(rooms, outputs))
+        self.0.fits(inputs, outputs)
             && weights.holds::<i8>(self.0.filters() * self.filter_length())
             && bias.holds::<i32>(self.0.filters())
             && multipliers.holds::<Multiplier>(self.multiplier_count())
@@ -114,7 +111,7 @@ unsafe impl Kernel for DirectConv {
                     if let Some(residual) = header.residual() {
                         value = residual
                             .definition()
-                            .apply(value, *call.operand::<i8>(4).add(index));
+                            .apply(value, *call.operand::<i8>(ConvHeader::RESIDUAL).add(index));
                     }
                     *call.operand::<i8>(call.operands.len() - 1).add(index) = value;
                 }

@@ -2,7 +2,7 @@
 
 use super::Sweep;
 use crate::Result;
-use crate::descriptor::{Descriptor, PoolKind};
+use crate::descriptor::{Descriptor, PoolKind, Quantized};
 use crate::fixed_point::OutputRange;
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use bytemuck::{Pod, Zeroable};
@@ -122,7 +122,7 @@ unsafe impl Kernel for Pool {
     const PATH: &'static str = "tensorplan_core::kernel::int8::Pool";
 
     fn select(problem: &Problem<'_>) -> Option<Self> {
-        let Descriptor::QuantizedPool(pool) = problem.descriptor else {
+        let Descriptor::Quantized(Quantized::Pool(pool)) = problem.descriptor else {
             return None;
         };
         let mut sweep = Sweep::new(&pool.window, problem.layouts[0].shape())?;

@@ -1,7 +1,7 @@
 //! The int8 softmax, with its exponentials looked up.
 
 use super::sweep::is_sound_product;
-use crate::descriptor::Descriptor;
+use crate::descriptor::{Descriptor, Quantized};
 use crate::fixed_point::{exp_of_negative, multiply_q31, reciprocal_of_one_plus, rounding_shift};
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use crate::{DType, Result};
@@ -28,7 +28,7 @@ unsafe impl Kernel for Softmax {
     const PATH: &'static str = "tensorplan_core::kernel::int8::Softmax";
 
     fn select(problem: &Problem<'_>) -> Option<Self> {
-        let Descriptor::QuantizedSoftmax(softmax) = problem.descriptor else {
+        let Descriptor::Quantized(Quantized::Softmax(softmax)) = problem.descriptor else {
             return None;
         };
         let output = problem.layouts[1];
@@ -53,7 +53,7 @@ unsafe impl Kernel for Softmax {
     }
 
     fn pack(&mut self, problem: &Problem<'_>, _: &[&[u8]], packed: &mut [u8]) {
-        let Descriptor::QuantizedSoftmax(softmax) = problem.descriptor else {
+        let Descriptor::Quantized(Quantized::Softmax(softmax)) = problem.descriptor else {
             return;
         };
         for (distance, entry) in (0..).zip(bytemuck::cast_slice_mut::<_, i32>(packed)) {

@@ -34,7 +34,7 @@ impl<'a> Destination<'a> {
         unsafe {
             let residual = header
                 .residual()
-                .map(|add| (add, call.operand::<i8>(1).cast_const()));
+                .map(|add| (add, call.operand::<i8>(ConvHeader::RESIDUAL).cast_const()));
             Self {
                 output: call.operand(call.operands.len() - 1),
                 residual,

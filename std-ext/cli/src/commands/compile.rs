@@ -2,10 +2,10 @@
 
 use super::text;
 use crate::arguments::{ModelArguments, parse_chip};
-use crate::files;
 use anyhow::Result;
 use std::io::Write;
 use std::path::PathBuf;
+use tensorplan::formats::write_all;
 use tensorplan::{Interface, Options};
 use tensorplan_compiler::emit;
 use tensorplan_core::Chip;
@@ -54,7 +54,7 @@ impl Compile {
         let contents = match self.emit {
             Emit::Rust => self.model.blame(emit::rust_module(&compiled))?,
         };
-        files::write_all(&[(self.output.clone(), contents.into_bytes())])?;
+        write_all(&[(self.output.clone(), contents.into_bytes())])?;
         let [ram, constants] =
             [compiled.report.ram_bytes, compiled.report.constant_bytes].map(text::count);
         writeln!(

@@ -182,19 +182,25 @@ fn print_totals(report: &Report, out: &mut dyn Write) -> Result<()> {
         .unwrap_or_default();
     let constants = text::count(report.constant_bytes);
     writeln!(out, "MACs   {}", text::count(report.macs))?;
-    match report.flash_bytes {
-        Some(flash) => {
+    match report.stack_bytes {
+        1.. => {
             writeln!(
                 out,
                 "RAM    at most {ram} bytes: arena {arena}{peak}, state {state}, stack {stack}"
             )?;
-            writeln!(
-                out,
-                "flash  at most {} bytes, of which {constants} are constants",
-                text::count(flash)
-            )?;
+            match report.flash_bytes {
+                Some(flash) => writeln!(
+                    out,
+                    "flash  at most {} bytes, of which {constants} are constants",
+                    text::count(flash)
+                )?,
+                None => writeln!(
+                    out,
+                    "flash  {constants} bytes of constants; `bench` on a qemu: device measures the code too"
+                )?,
+            }
         }
-        None => writeln!(
+        0 => writeln!(
             out,
             "RAM    {ram} bytes a session: arena {arena}{peak}, state {state}; and {constants} of shared constants"
         )?,

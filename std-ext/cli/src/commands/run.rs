@@ -3,11 +3,12 @@
 use crate::arguments::{DeviceArguments, ModelArguments};
 use crate::inputs::InputArguments;
 use crate::runner::Runner;
-use crate::{files, numbers};
 use anyhow::Result;
 use std::io::Write;
 use std::path::PathBuf;
-use tensorplan::{Array, Dim, Port, npy};
+use tensorplan::formats::write_all;
+use tensorplan::{Array, Complex, Dim, Port, Scalar, npy};
+use tensorplan_core::plan::Quantization;
 
 /// The most elements that a summary lists.
 const LISTED: usize = 16;
@@ -38,7 +39,7 @@ impl Run {
                 npy::encode(output, &mut bytes)?;
                 Ok((folder.join(format!("output_{index}.npy")), bytes))
             };
-            files::write_all(
+            write_all(
                 &outputs
                     .iter()
                     .enumerate()
@@ -60,32 +61,38 @@ impl Run {
 }
 
 fn summarise(port: &Port<Dim>, output: &Array, out: &mut dyn Write) -> Result<()> {
-    let values = numbers::to_f64(output)?;
-    let ellipsis = if values.len() > LISTED { " …" } else { "" };
-    let listed: Vec<_> = values
-        .iter()
-        .take(LISTED)
-        .map(|&value| (value as f32).to_string())
-        .collect();
-    writeln!(out, "  values: {}{ellipsis}", listed.join(" "))?;
-    let Some((index, &greatest)) = values
+    let values: Vec<_> = output.scalars().collect();
+    let text = |value: Scalar| match value {
+        Scalar::Signed(value) => value.to_string(),
+        Scalar::Unsigned(value) => value.to_string(),
+        Scalar::Real(value) => (value as f32).to_string(),
+        Scalar::Complex(real, imaginary) => Complex::new(real as f32, imaginary as f32).to_string(),
+    };
+    let listed: Vec<_> = values.iter().copied().take(LISTED).map(text).collect();
+    writeln!(
+        out,
+        "  values: {}{}",
+        listed.join(" "),
+        if values.len() > LISTED { " …" } else { "" }
+    )?;
+    let greatest = values
         .iter()
         .enumerate()
         .rev()
-        .max_by(|a, b| a.1.total_cmp(b.1))
-    else {
+        .max_by(|a, b| a.1.real().total_cmp(&b.1.real()));
+    let Some((index, &greatest)) = greatest.filter(|_| !output.dtype().is_complex()) else {
         return Ok(());
     };
-    let real = port.quantization.map(|q| {
+    let real = port.quantization.map(|Quantization { scale, zero_point }| {
         format!(
             ", which stands for {:.4}",
-            f64::from(q.scale) * (greatest - f64::from(q.zero_point))
+            f64::from(scale) * (greatest.real() - f64::from(zero_point))
         )
     });
     writeln!(
         out,
         "  argmax: {index} (value {}{})",
-        greatest as f32,
+        text(greatest),
         real.unwrap_or_default()
     )?;
     Ok(())

@@ -2,12 +2,12 @@
 
 use crate::arguments::{DeviceArguments, ModelArguments};
 use crate::inputs::{Case, InputArguments};
-use crate::numbers;
+
 use crate::runner::Runner;
 use anyhow::{Result, bail, ensure};
 use std::io::Write;
 use std::path::PathBuf;
-use tensorplan::{Array, DType, Device, npy};
+use tensorplan::{Array, Device, Scalar, npy};
 
 /// Compares a device with given outputs, or else with the portable kernels
 #[derive(Debug, clap::Args)]
@@ -19,10 +19,10 @@ pub struct Verify {
     /// A .npy file with an expected output, one for each in the model's order
     #[arg(long, value_name = "FILE")]
     expect: Vec<PathBuf>,
-    /// The relative tolerance [default: 0 for integers, 1e-4 for floats]
+    /// The relative tolerance [default: 0 for integers, 1e-4 for floats, 1e-2 for narrow ones]
     #[arg(long)]
     rtol: Option<f64>,
-    /// The absolute tolerance [default: 0 for integers, 1e-5 for floats]
+    /// The absolute tolerance [default: 0 for integers, 1e-5 for floats, 1e-3 for narrow ones]
     #[arg(long)]
     atol: Option<f64>,
     #[command(flatten)]
@@ -93,17 +93,20 @@ impl Verify {
 
     /// Prints the tolerance and the worst error, and counts the values outside the tolerance.
     fn compare(&self, got: &Array, expected: &Array, out: &mut dyn Write) -> Result<usize> {
-        let is_float = matches!(got.dtype(), DType::F32 | DType::F64);
-        let (rtol, atol) = if is_float { (1e-4, 1e-5) } else { (0.0, 0.0) };
-        let (rtol, atol) = (self.rtol.unwrap_or(rtol), self.atol.unwrap_or(atol));
-        let (got, expected) = (numbers::to_f64(got)?, numbers::to_f64(expected)?);
-        let error = |index: usize| match (got[index], expected[index]) {
-            (got, expected) if got == expected || (got.is_nan() && expected.is_nan()) => 0.0,
-            (got, expected) if got.is_finite() && expected.is_finite() => (got - expected).abs(),
-            _ => f64::INFINITY,
+        let (rtol, atol) = match got.dtype() {
+            dtype if dtype.is_narrow_float() => (1e-2, 1e-3),
+            dtype if dtype.is_float() || dtype.is_complex() => (1e-4, 1e-5),
+            _ => (0.0, 0.0),
         };
+        let (rtol, atol) = (self.rtol.unwrap_or(rtol), self.atol.unwrap_or(atol));
+        let (got, expected) = (
+            Vec::from_iter(got.scalars()),
+            Vec::from_iter(expected.scalars()),
+        );
+        let error = |index: usize| distance(got[index], expected[index]);
         let is_outside = |&index: &usize| {
-            error(index).is_infinite() || error(index) > atol + rtol * expected[index].abs()
+            error(index).is_infinite()
+                || error(index) > atol + rtol * distance(expected[index], Scalar::ZERO)
         };
         let outside = (0..got.len()).filter(is_outside).count();
         write!(
@@ -120,12 +123,26 @@ impl Verify {
                 out,
                 "{} at element {worst}: got {}, expected {}",
                 error(worst),
-                got[worst],
-                expected[worst]
+                got[worst].real(),
+                expected[worst].real()
             )?,
             None => writeln!(out, "0")?,
         }
         Ok(outside)
+    }
+}
+
+/// Zero for equal infinities and for two NaNs, and infinite if only one is such.
+fn distance(got: Scalar, expected: Scalar) -> f64 {
+    let part = |got: f64, expected: f64| match got - expected {
+        _ if got == expected || got.is_nan() && expected.is_nan() => 0.0,
+        difference if difference.is_finite() => difference,
+        _ => f64::INFINITY,
+    };
+    match (got, expected) {
+        (Scalar::Signed(got), Scalar::Signed(expected)) => got.abs_diff(expected) as f64,
+        (Scalar::Unsigned(got), Scalar::Unsigned(expected)) => got.abs_diff(expected) as f64,
+        _ => part(got.real(), expected.real()).hypot(part(got.imaginary(), expected.imaginary())),
     }
 }
 

@@ -25,8 +25,8 @@ pub fn rust_module(compiled: &Compiled) -> Result<String> {
     let report = &compiled.report;
     let [arena_bytes, state_bytes, ram_bytes] =
         [report.arena_bytes, report.state_bytes, report.ram_bytes].map(number);
-    let (input_types, input_aliases) = aliases("Input", &compiled.inputs)?;
-    let (output_types, output_aliases) = aliases("Output", &compiled.outputs)?;
+    let (input_types, input_aliases) = aliases("Input", &compiled.inputs);
+    let (output_types, output_aliases) = aliases("Output", &compiled.outputs);
     let methods = methods(&input_types, &output_types);
     let program = program(compiled, ranges);
 
@@ -122,7 +122,7 @@ fn methods(input_types: &[Ident], output_types: &[Ident]) -> TokenStream {
 }
 
 /// The name of each port's array type, and the items that define them.
-fn aliases(role: &str, ports: &[Port]) -> Result<(Vec<Ident>, TokenStream)> {
+fn aliases(role: &str, ports: &[Port]) -> (Vec<Ident>, TokenStream) {
     let alias = |(index, port): (usize, &Port)| {
         let name = if ports.len() == 1 {
             format_ident!("{role}")
@@ -130,7 +130,7 @@ fn aliases(role: &str, ports: &[Port]) -> Result<(Vec<Ident>, TokenStream)> {
             format_ident!("{role}{index}")
         };
         let (element, length) = (
-            element_type(port.tensor_type.dtype)?,
+            element_type(port.tensor_type.dtype),
             number(port.tensor_type.shape.iter().product::<usize>()),
         );
         // The model's own name for the port stays out of the docs, where it would be Markdown.
@@ -138,24 +138,22 @@ fn aliases(role: &str, ports: &[Port]) -> Result<(Vec<Ident>, TokenStream)> {
             " {role} {index}: `{}`, in row-major order.",
             port.tensor_type
         );
-        Ok((
+        (
             name.clone(),
             quote!(#[doc = #doc] pub type #name = [#element; #length];),
-        ))
+        )
     };
     ports.iter().enumerate().map(alias).collect()
 }
 
-fn element_type(dtype: DType) -> Result<TokenStream> {
-    use DType::*;
-    match dtype {
-        Bool => Ok(quote!(::tensorplan_core::Bool)),
-        I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 | F32 | F64 => {
-            let primitive = format_ident!("{}", dtype.name());
-            Ok(quote!(#primitive))
+fn element_type(dtype: DType) -> TokenStream {
+    let path = match dtype {
+        DType::Bool | DType::F8E4M3 | DType::F8E5M2 => format!("::tensorplan_core::{dtype:?}"),
+        DType::F16 | DType::BF16 => format!("::tensorplan_core::{dtype}"),
+        DType::Complex64 | DType::Complex128 => {
+            format!("::tensorplan_core::Complex<{}>", dtype.real())
         }
-        _ => Err(Error::NotFirmware(
-            "an input or output has a dtype with no Rust type",
-        )),
-    }
+        _ => dtype.to_string(),
+    };
+    path.parse().expect("a type's path is Rust")
 }

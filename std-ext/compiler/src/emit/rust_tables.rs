@@ -30,6 +30,7 @@ pub fn program(compiled: &Compiled, ranges: &[Range<usize>]) -> TokenStream {
     let (input_ranges, output_ranges) = ranges.split_at(compiled.inputs.len());
     let inputs = compiled.inputs.iter().zip(input_ranges).map(port);
     let outputs = compiled.outputs.iter().zip(output_ranges).map(port);
+    let (ops, dtypes) = (number(compiled.usage.ops), number(compiled.usage.dtypes));
     let initial_state = Literal::byte_string(&compiled.initial_state);
     quote! {
         static CONSTANTS: ::tensorplan_core::tensor::Aligned<[u8; #constant_bytes]> =
@@ -39,6 +40,8 @@ pub fn program(compiled: &Compiled, ranges: &[Range<usize>]) -> TokenStream {
         #[allow(unsafe_code, unused_imports, clippy::undocumented_unsafe_blocks, clippy::unreadable_literal)]
         pub static PROGRAM: ::tensorplan_core::plan::Program = {
             use ::tensorplan_core::{DType, kernel::Room, plan::*};
+            #[allow(dead_code)]
+            type Loops = ::tensorplan_core::kernel::loops::Plain<#ops, #dtypes>;
             let parts: PlanParts<Borrowed<'static>> = PlanParts {
                 steps: &[#(#steps),*],
                 places: &[#(#places),*],

@@ -1,6 +1,11 @@
-//! Passes that merge several nodes into one kernel.
+//! Decides which nodes share a kernel, and checks that decision.
 
-mod residual;
-mod uses;
+mod check;
+mod grouping;
+mod paths;
+mod traits;
+mod units;
 
-pub use residual::residual_adds;
+pub use check::check;
+pub use grouping::fuse;
+pub use units::{Fused, Group, Member, Stage, Term, Unit};

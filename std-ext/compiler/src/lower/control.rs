@@ -2,19 +2,20 @@
 
 use super::lowering::{Binding, Lowering};
 use crate::Result;
+use crate::fuse::Fused;
 use crate::schedule::{Home, Task};
 use tensorplan_core::ErrorKind;
 use tensorplan_core::plan::MAX_LOOP_DEPTH;
-use tensorplan_graph::ir::{Graph, TensorType};
+use tensorplan_graph::ir::TensorType;
 
 impl Lowering<'_> {
     pub fn branch(
         &mut self,
-        [then, otherwise]: [&Graph; 2],
+        [then, otherwise]: &[Fused<'_>; 2],
         inputs: &[Binding],
         types: &[&TensorType],
     ) -> Result<Vec<Binding>> {
-        let (then_inputs, otherwise_inputs) = inputs[1..].split_at(then.inputs.len());
+        let (then_inputs, otherwise_inputs) = inputs[1..].split_at(then.graph.inputs.len());
         let results = types
             .iter()
             .map(|result| self.allocate(result, Home::Arena, "both branches write it"));
@@ -36,16 +37,15 @@ impl Lowering<'_> {
 
     pub fn repeat(
         &mut self,
-        condition: &Graph,
-        body: &Graph,
+        [condition, body]: &[Fused<'_>; 2],
         bound: u32,
         inputs: &[Binding],
     ) -> Result<Vec<Binding>> {
         let depth = self.depth;
         ErrorKind::Unsupported("loops nest more than 8 deep").unless(depth < MAX_LOOP_DEPTH)?;
-        let (initial, captures) = inputs.split_at(body.outputs.len());
+        let (initial, captures) = inputs.split_at(body.graph.outputs.len());
         let (condition_captures, body_captures) =
-            captures.split_at(condition.inputs.len() - initial.len());
+            captures.split_at(condition.graph.inputs.len() - initial.len());
         let carried = initial
             .iter()
             .map(|value| self.allocate(&value.tensor_type(), Home::Arena, "the loop carries it"));

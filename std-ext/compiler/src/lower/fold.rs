@@ -2,8 +2,9 @@
 
 use super::lowering::{Binding, Lowering};
 use crate::schedule::Home;
-use tensorplan_core::backend::{Backend, KernelBackend, Scalar};
-use tensorplan_core::descriptor::Descriptor;
+use tensorplan_core::Scalar;
+use tensorplan_core::backend::{Backend, KernelBackend};
+use tensorplan_core::descriptor::{Descriptor, MAX_OPERANDS};
 use tensorplan_core::kernel::Portable;
 use tensorplan_core::tensor::{Input, LayoutBuf, MAX_RANK, Output};
 use tensorplan_graph::ir::TensorType;
@@ -22,19 +23,37 @@ impl Lowering<'_> {
         }
     }
 
+    /// The value of every element, if `value` is a constant that has only one.
+    pub fn literal(&self, value: &Binding) -> Option<Scalar> {
+        let element = self
+            .constant_bytes(value)?
+            .get(value.layout().byte_reach())?;
+        (element.len() == value.layout().dtype().size())
+            .then(|| Scalar::read(value.layout().dtype(), element))
+    }
+
+    /// Whether the elements of `value` are their own positions.
+    pub fn is_counter(&self, value: &Binding) -> bool {
+        matches!(self.schedule[value.buffer].home, Home::Nowhere)
+    }
+
     /// The results, if every input is constant. A failure is left for the run to
     /// meet, since the node may lie in a branch that is never taken.
     pub fn fold(
         &self,
-        descriptor: &Descriptor,
+        descriptor: &Descriptor<'_>,
         inputs: &[Binding],
         types: &[&TensorType],
     ) -> Option<Vec<Array>> {
         let input = |value| {
-            Some(Input {
-                layout: Binding::layout(value),
-                memory: self.constant_bytes(value)?,
-            })
+            Some(Input::new(
+                Binding::layout(value),
+                if self.is_counter(value) {
+                    &[]
+                } else {
+                    self.constant_bytes(value)?
+                },
+            ))
         };
         let inputs: Vec<Input<'_>> = inputs.iter().map(input).collect::<Option<_>>()?;
         let dense = types
@@ -43,7 +62,9 @@ impl Lowering<'_> {
         let dense: Vec<_> = dense.collect::<Option<_>>()?;
         let read: usize = inputs
             .iter()
-            .map(|input| input.layout.byte_reach().len())
+            .enumerate()
+            .filter(|&(index, _)| descriptor.reads(index))
+            .map(|(_, input)| input.layout().byte_reach().len())
             .sum();
         if dense
             .iter()
@@ -54,10 +75,10 @@ impl Lowering<'_> {
             return None;
         }
 
-        let backend = KernelBackend::<_, MAX_RANK>(Portable);
+        let backend = KernelBackend::<_, MAX_RANK, MAX_OPERANDS>(Portable);
         let layouts: Vec<_> = inputs
             .iter()
-            .map(|input| input.layout)
+            .map(Input::layout)
             .chain(dense.iter().map(LayoutBuf::layout))
             .collect();
         let plan = backend.plan(&mut (), descriptor, &layouts).ok()?;
@@ -68,10 +89,7 @@ impl Lowering<'_> {
         let mut arrays: Vec<_> = arrays.collect::<Option<_>>()?;
         let outputs = arrays.iter_mut().zip(&dense);
         let mut outputs: Vec<_> = outputs
-            .map(|(array, dense)| Output {
-                layout: dense.layout(),
-                memory: array.bytes_mut(),
-            })
+            .map(|(array, dense)| Output::new(dense.layout(), array.bytes_mut()))
             .collect();
         backend
             .execute(

@@ -1,22 +1,26 @@
 //! The two ends of a function: its inputs and state, and its outputs and next state.
 
 use super::lowering::{Binding, Lowering};
+use crate::fuse::Fused;
 use crate::schedule::{Home, Schedule};
 use crate::{Interface, Result};
+use tensorplan_core::ErrorKind;
 use tensorplan_core::kernel::Target;
+use tensorplan_core::tensor::{Layout, LayoutBuf};
 use tensorplan_graph::Function;
-use tensorplan_graph::ir::Graph;
 
-/// Lowers `function`, with `graph` in place of its own.
+/// Lowers `function`, with `fused` in place of its own graph.
 pub fn lower(
     function: &Function,
-    graph: &Graph,
+    layouts: &[Layout<'_>],
+    fused: &Fused<'_>,
     target: &dyn Target,
     interface: Interface,
 ) -> Result<Schedule> {
     let mut lowering = Lowering {
         target,
-        schedule: Schedule::default(),
+        schedule: Schedule::new(),
+        is_host: interface == Interface::Host,
         depth: 0,
         name: String::new(),
     };
@@ -31,31 +35,31 @@ pub fn lower(
     let mut arguments = Vec::new();
     for (index, port) in function.inputs.iter().enumerate() {
         lowering.name = format!("input {:?}", port.name);
-        arguments.push(lowering.allocate(
-            &port.tensor_type,
-            home(index),
-            "the caller writes it",
-        )?);
+        let input = lowering.allocate(&port.tensor_type, home(index), "the caller writes it")?;
+        arguments.push(match layouts.get(index) {
+            Some(&layout) => lowering.restride(input, layout)?,
+            None => input,
+        });
     }
     lowering.schedule.inputs = arguments.iter().map(Binding::slot).collect();
     lowering.name = "state".to_owned();
     for (initial, &value) in function
         .states
         .iter()
-        .zip(&graph.inputs[function.inputs.len()..])
+        .zip(&fused.graph.inputs[function.inputs.len()..])
     {
         let region = &mut lowering.schedule.initial_state;
         let offset = region.len().next_multiple_of(target.alignment());
         region.resize(offset, 0);
         region.extend(initial.bytes());
         arguments.push(lowering.allocate(
-            &graph[value],
+            &fused.graph[value],
             Home::State(offset),
             "it outlives the run",
         )?);
     }
 
-    let results = lowering.graph(graph, &arguments)?;
+    let results = lowering.graph(fused, &arguments)?;
     let (outputs, next_states) = results.split_at(function.outputs.len());
     for (index, (port, output)) in function.outputs.iter().zip(outputs).enumerate() {
         lowering.name = format!("output {:?}", port.name);
@@ -68,6 +72,20 @@ pub fn lower(
 }
 
 impl Lowering<'_> {
+    /// An input as it lies in the memory that `layout` reaches.
+    fn restride(&mut self, input: Binding, layout: Layout<'_>) -> Result<Binding> {
+        let dense = input.layout();
+        ErrorKind::InvalidLayout("a layout is not that of its input")
+            .unless((layout.dtype(), layout.shape()) == (dense.dtype(), dense.shape()))?;
+        self.schedule.buffers[input.buffer.0].bytes = layout.byte_reach().len();
+        Ok(input.with_layout(LayoutBuf::strided(
+            layout.dtype(),
+            layout.shape(),
+            layout.strides(),
+            layout.offset_in_reach(),
+        )?))
+    }
+
     /// `value`, dense and in `home`. Its buffer moves there if it can; else it is copied.
     fn deliver(&mut self, value: &Binding, home: Home) -> Result<Binding> {
         if value.layout().is_dense() && self.schedule.is_whole_arena_buffer(&value.slot()) {

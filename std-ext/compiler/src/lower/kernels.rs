@@ -2,22 +2,43 @@
 
 use super::lowering::{Binding, Lowering};
 use crate::Result;
-use crate::schedule::{Home, KernelTask, Task};
+use crate::schedule::{Home, KernelTask, Slot, Task};
+use tensorplan_core::DType;
 use tensorplan_core::descriptor::{Descriptor, OperandSet};
+use tensorplan_core::expression::{Expression, Instruction};
 use tensorplan_core::kernel::Problem;
 use tensorplan_graph::AlignedBytes;
 use tensorplan_graph::ir::TensorType;
+
+/// The map that writes its input's positions.
+const COUNT: Descriptor<'_> = Descriptor::Map(Expression(&[
+    Instruction::position(0, 0),
+    Instruction::store(0, 0, DType::I64),
+]));
 
 impl Lowering<'_> {
     /// The results of `descriptor`, folded if they can be, and else in new buffers.
     pub fn compute(
         &mut self,
-        descriptor: &Descriptor,
+        descriptor: &Descriptor<'_>,
+        operations: Vec<&'static str>,
         inputs: &[Binding],
         types: &[&TensorType],
         reason: &str,
     ) -> Result<Vec<Binding>> {
-        if let Some(arrays) = self.fold(descriptor, inputs, types) {
+        let suited = |(index, input): (usize, &Binding)| match descriptor.reads(index)
+            && self.is_counter(input)
+            || !descriptor.takes(index, input.layout())
+        {
+            true => self.stored(input, "the next kernel needs it dense"),
+            false => Ok(input.clone()),
+        };
+        let inputs = inputs
+            .iter()
+            .enumerate()
+            .map(suited)
+            .collect::<Result<Vec<_>>>()?;
+        if let Some(arrays) = self.fold(descriptor, &inputs, types) {
             return arrays
                 .into_iter()
                 .map(|array| self.constant(array))
@@ -25,46 +46,50 @@ impl Lowering<'_> {
         }
         let outputs = types
             .iter()
-            .map(|output| self.allocate(output, Home::Arena, reason));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        self.emit(descriptor, inputs, &outputs)?;
+            .map(|output| self.allocate(output, Home::Arena, reason))
+            .collect::<Result<Vec<_>>>()?;
+        self.emit(descriptor, operations, &inputs, &outputs)?;
         Ok(outputs)
     }
 
-    /// `value` if it is dense, and else a dense copy.
-    pub fn dense(&mut self, value: &Binding, reason: &str) -> Result<Binding> {
-        if value.layout().is_dense() {
-            return Ok(value.clone());
-        }
-        let copy = self.compute(
-            &Descriptor::Copy,
-            std::slice::from_ref(value),
-            &[&value.tensor_type()],
-            reason,
-        );
-        Ok(copy?.remove(0))
+    /// A dense copy of `value`.
+    pub fn stored(&mut self, value: &Binding, reason: &str) -> Result<Binding> {
+        Ok(self
+            .compute(
+                &self.copying(value),
+                vec!["copy"],
+                std::slice::from_ref(value),
+                &[&value.tensor_type()],
+                reason,
+            )?
+            .remove(0))
     }
 
     pub fn copy(&mut self, source: &Binding, target: &Binding) -> Result<()> {
         self.emit(
-            &Descriptor::Copy,
+            &self.copying(source),
+            vec!["copy"],
             std::slice::from_ref(source),
             std::slice::from_ref(target),
         )
     }
 
+    fn copying(&self, source: &Binding) -> Descriptor<'static> {
+        if self.is_counter(source) {
+            COUNT
+        } else {
+            Descriptor::COPY
+        }
+    }
+
     /// Adds a task that writes to existing buffers.
     fn emit(
         &mut self,
-        descriptor: &Descriptor,
+        descriptor: &Descriptor<'_>,
+        operations: Vec<&'static str>,
         inputs: &[Binding],
         outputs: &[Binding],
     ) -> Result<()> {
-        let suited = |input| match descriptor.follows_strides() {
-            true => Ok(Binding::clone(input)),
-            false => self.dense(input, "the kernel needs a dense input"),
-        };
-        let inputs = inputs.iter().map(suited).collect::<Result<Vec<_>>>()?;
         let layouts: Vec<_> = inputs.iter().chain(outputs).map(Binding::layout).collect();
         descriptor.check(&layouts)?;
         if outputs.iter().all(|output| output.layout().elements() == 0) {
@@ -75,11 +100,20 @@ impl Lowering<'_> {
             .iter()
             .map(|input| Some(&self.constant_bytes(input)?[input.slot().range]))
             .collect();
-        let known = (0..inputs.len()).filter(|&input| constants[input].is_some());
+        // Packing would write out what a broadcast only repeats.
+        let is_packable = |&input: &usize| {
+            constants[input].is_some()
+                && (descriptor.parameters().contains(input)
+                    || self.literal(&inputs[input]).is_none())
+        };
+        let frozen = (0..inputs.len())
+            .filter(is_packable)
+            .fold(OperandSet::NONE, OperandSet::with);
         let problem = Problem {
             descriptor,
             layouts: &layouts,
-            frozen: known.fold(OperandSet::NONE, OperandSet::with),
+            frozen,
+            blend: None,
         };
         let selection = self.target.select(&problem)?;
         let mut image = AlignedBytes::zeroed(selection.image_bytes())?;
@@ -89,43 +123,28 @@ impl Lowering<'_> {
             .collect();
         selection.write_image(&problem, &values, &mut image);
 
-        let passed = inputs
-            .iter()
-            .enumerate()
-            .filter(|&(input, _)| !selection.needs.absorbed.contains(input));
+        let slot = |(index, input): (usize, &Binding)| {
+            if descriptor.reads(index) && !selection.needs.absorbed.contains(index) {
+                input.slot()
+            } else {
+                Slot::NONE
+            }
+        };
         let task = KernelTask {
             selection,
             image,
-            inputs: passed.map(|(_, input)| input.slot()).collect(),
+            inputs: inputs.iter().enumerate().map(slot).collect(),
             outputs: outputs.iter().map(Binding::slot).collect(),
             name: self.name.clone(),
-            operations: operations(descriptor),
+            operations,
             results: outputs
                 .iter()
                 .map(|output| output.tensor_type().to_string())
                 .collect(),
             macs: descriptor.macs(&layouts),
         };
+        self.schedule.usage = self.schedule.usage.with(descriptor.usage(&layouts));
         self.schedule.tasks.push(Task::Kernel(task.into()));
         Ok(())
     }
-}
-
-/// The stages of a descriptor, for the report.
-fn operations(descriptor: &Descriptor) -> Vec<&'static str> {
-    let Descriptor::QuantizedConv(conv) = descriptor else {
-        return vec![descriptor.name()];
-    };
-    let has_activation = !conv.output.is_full() || conv.output.zero_point == i8::MIN;
-    let optional = [
-        (has_activation, "activation"),
-        (conv.residual.is_some(), "add"),
-    ];
-    let optional = optional
-        .into_iter()
-        .filter_map(|(present, name)| present.then_some(name));
-    ["convolution", "bias", "requantise"]
-        .into_iter()
-        .chain(optional)
-        .collect()
 }

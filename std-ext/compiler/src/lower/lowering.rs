@@ -1,11 +1,14 @@
 //! The state of lowering, and the walk over a graph's nodes.
 
+use crate::fuse::{Fused, Unit};
 use crate::schedule::{Buffer, BufferId, Home, Schedule, Slot};
 use crate::{Error, Result};
+use tensorplan_core::DType;
+use tensorplan_core::descriptor::{Descriptor, Gather, Quantized, Scatter, Sort};
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::{Layout, LayoutBuf, MAX_RANK, Slice};
 use tensorplan_graph::Array;
-use tensorplan_graph::ir::{Graph, Node, Op, TensorType, View};
+use tensorplan_graph::ir::{Op, TensorType, ValueId, View};
 
 /// Where a value's elements are.
 #[derive(Clone, Debug)]
@@ -37,7 +40,7 @@ impl Binding {
         self.buffer == other.buffer && self.layout() == other.layout()
     }
 
-    fn with_layout(&self, layout: LayoutBuf<MAX_RANK>) -> Self {
+    pub fn with_layout(&self, layout: LayoutBuf<MAX_RANK>) -> Self {
         Self {
             buffer: self.buffer,
             layout: layout.into(),
@@ -48,6 +51,8 @@ impl Binding {
 pub struct Lowering<'a> {
     pub target: &'a dyn Target,
     pub schedule: Schedule,
+    /// Whether threads may share a step. It does not depend on how many there are.
+    pub is_host: bool,
     /// How many loops are open.
     pub depth: usize,
     /// The node that is being lowered.
@@ -80,80 +85,164 @@ impl Lowering<'_> {
     }
 
     /// Adds the tasks of a graph, and returns its outputs.
-    pub fn graph(&mut self, graph: &Graph, inputs: &[Binding]) -> Result<Vec<Binding>> {
-        let mut values: Vec<Option<Binding>> = vec![None; graph.types.len()];
-        let read =
-            |values: &[Option<Binding>], ids: &[tensorplan_graph::ir::ValueId]| -> Vec<Binding> {
-                ids.iter()
-                    .map(|id| {
-                        values[id.0]
-                            .clone()
-                            .expect("values are defined before they are read")
-                    })
-                    .collect()
+    pub fn graph(&mut self, fused: &Fused<'_>, inputs: &[Binding]) -> Result<Vec<Binding>> {
+        let (graph, outer_name) = (fused.graph, self.name.clone());
+        let mut values = Values(vec![None; graph.types.len()]);
+        values.define(&graph.inputs, inputs.to_vec());
+        for unit in &fused.units {
+            let (index, named) = match *unit {
+                Unit::Node(index) | Unit::Control(index, _) => (index, index),
+                Unit::Group(ref group) => (
+                    group.root,
+                    group
+                        .anchor
+                        .or_else(|| group.nodes().find(|&node| graph.nodes[node].name.is_some()))
+                        .unwrap_or(group.root),
+                ),
             };
-        graph
-            .inputs
-            .iter()
-            .zip(inputs)
-            .for_each(|(id, input)| values[id.0] = Some(input.clone()));
-        let outer_name = self.name.clone();
-        for (index, node) in graph.nodes.iter().enumerate() {
-            self.name = node.name.as_deref().map_or_else(
-                || format!("node {index} ({})", node.op.name()),
-                str::to_owned,
+            let (node, name) = (&graph.nodes[index], graph.nodes[named].label(named));
+            self.name.clone_from(&name);
+            let types: Vec<&TensorType> =
+                node.outputs.iter().map(|&output| &graph[output]).collect();
+            let outputs = match (unit, &node.op) {
+                (Unit::Group(group), _) => {
+                    self.group(fused, group, &values).map(|output| vec![output])
+                }
+                (Unit::Control(_, bodies), &Op::While { bound, .. }) => {
+                    self.repeat(bodies, bound, &values.read(&node.inputs))
+                }
+                (Unit::Control(_, bodies), _) => {
+                    self.branch(bodies, &values.read(&node.inputs), &types)
+                }
+                (Unit::Node(_), op) => self.node(op, &values.read(&node.inputs), &types),
+            };
+            values.define(
+                &node.outputs,
+                outputs.map_err(|cause| Error::InNode {
+                    node: name,
+                    cause: cause.into(),
+                })?,
             );
-            let name = self.name.clone();
-            let outputs = self.node(graph, node, read(&values, &node.inputs));
-            let outputs = outputs.map_err(|cause| Error::InNode {
-                node: name,
-                cause: cause.into(),
-            })?;
-            node.outputs
-                .iter()
-                .zip(outputs)
-                .for_each(|(id, output)| values[id.0] = Some(output));
         }
         self.name = outer_name;
-        Ok(read(&values, &graph.outputs))
+        Ok(values.read(&graph.outputs))
     }
 
-    fn node(&mut self, graph: &Graph, node: &Node, inputs: Vec<Binding>) -> Result<Vec<Binding>> {
-        let types: Vec<&TensorType> = node.outputs.iter().map(|&output| &graph[output]).collect();
-        match &node.op {
-            Op::Constant(array) => Ok(vec![self.constant(array.clone())?]),
-            Op::View(view) => Ok(vec![self.view(view, &inputs[0], &types[0].shape)?]),
-            Op::Quantized(descriptor) => {
-                self.compute(descriptor, &inputs, &types, "the result of a kernel")
+    /// A node that fuses with nothing.
+    fn node(&mut self, op: &Op, inputs: &[Binding], types: &[&TensorType]) -> Result<Vec<Binding>> {
+        let output = types[0];
+        let descriptor = match *op {
+            Op::Gather { axis } => Descriptor::Gather(Gather { axis }),
+            Op::Scatter { axis, combine } => Descriptor::Scatter(Scatter { axis, combine }),
+            Op::Sort { descending } => Descriptor::Sort(Sort { descending }),
+            Op::Quantized(quantized) => Descriptor::Quantized(quantized),
+            _ => return Ok(vec![self.without_kernel(op, inputs, output)?]),
+        };
+        self.compute(
+            &descriptor,
+            operations(op),
+            inputs,
+            types,
+            "its kernel takes no maps",
+        )
+    }
+
+    fn without_kernel(
+        &mut self,
+        op: &Op,
+        inputs: &[Binding],
+        output: &TensorType,
+    ) -> Result<Binding> {
+        match op {
+            Op::Constant(array) => self.constant(array.clone()),
+            &Op::Fill(value) => {
+                let scalar = self.constant(Array::scalar(value, output.dtype)?)?;
+                self.view(&View::Broadcast, &scalar, &output.shape)
             }
-            Op::If { then, otherwise } => self.branch([then, otherwise], &inputs, &types),
-            Op::While {
-                condition,
-                body,
-                bound,
-            } => self.repeat(condition, body, *bound, &inputs),
+            Op::Iota => self.counter(&output.shape),
+            Op::View(view) => self.view(view, &inputs[0], &output.shape),
+            Op::Paste { corners } => self.paste(inputs, corners, output),
+            _ => unreachable!("{} belongs to a group, or has been rewritten", op.name()),
         }
     }
 
-    fn view(&mut self, view: &View, input: &Binding, shape: &[usize]) -> Result<Binding> {
-        Ok(input.with_layout(match view {
-            View::Broadcast => input.layout.broadcast(shape)?,
-            View::Permute(order) => input.layout.permute(order)?,
-            &View::Slice { axis, start, step } => input.layout.slice(
-                axis,
-                Slice {
-                    start,
-                    count: shape[axis],
-                    step,
-                },
-            )?,
-            View::Reshape => match input.layout.reshape(shape)? {
-                Some(layout) => layout,
-                None => {
-                    let dense = self.dense(input, "no strides express this reshape")?;
-                    return self.view(view, &dense, shape);
-                }
-            },
-        }))
+    /// The `i64` positions of a dense tensor of this shape, with no memory.
+    pub fn counter(&self, shape: &[usize]) -> Result<Binding> {
+        Ok(Binding {
+            buffer: Slot::NONE.buffer,
+            layout: LayoutBuf::dense(DType::I64, shape)?.into(),
+        })
     }
+
+    pub fn view(&mut self, view: &View, input: &Binding, shape: &[usize]) -> Result<Binding> {
+        if let Some(layout) = view.apply(&input.layout, shape)? {
+            return Ok(input.with_layout(layout));
+        }
+        let dense = self.stored(input, "no strides express the reshape after it")?;
+        self.view(view, &dense, shape)
+    }
+
+    fn paste(
+        &mut self,
+        pieces: &[Binding],
+        corners: &[Vec<usize>],
+        output: &TensorType,
+    ) -> Result<Binding> {
+        let whole = self.allocate(output, Home::Arena, "pieces are copied into it")?;
+        for (piece, corner) in pieces.iter().zip(corners) {
+            let mut sides = corner.iter().zip(piece.layout().shape()).enumerate();
+            let place = sides.try_fold(*whole.layout, |place, (axis, (&start, &count))| {
+                place.slice(
+                    axis,
+                    Slice {
+                        start,
+                        count,
+                        step: 1,
+                    },
+                )
+            })?;
+            self.copy(piece, &whole.with_layout(place))?;
+        }
+        Ok(whole)
+    }
+}
+
+/// Where each value of a graph is.
+pub struct Values(Vec<Option<Binding>>);
+
+impl Values {
+    fn define(&mut self, ids: &[ValueId], bindings: Vec<Binding>) {
+        ids.iter()
+            .zip(bindings)
+            .for_each(|(id, binding)| self.0[id.0] = Some(binding));
+    }
+
+    pub fn get(&self, id: ValueId) -> &Binding {
+        self.0[id.0]
+            .as_ref()
+            .expect("values are stored before they are read")
+    }
+
+    pub fn read(&self, ids: &[ValueId]) -> Vec<Binding> {
+        ids.iter().map(|&id| self.get(id).clone()).collect()
+    }
+}
+
+/// The stages of a node, for the report.
+fn operations(op: &Op) -> Vec<&'static str> {
+    let Op::Quantized(Quantized::Conv(conv)) = op else {
+        return vec![op.name()];
+    };
+    let has_activation = !conv.output.is_full() || conv.output.zero_point == i8::MIN;
+    let optional = [
+        (has_activation, "activation"),
+        (conv.residual.is_some(), "add"),
+    ];
+    let optional = optional
+        .into_iter()
+        .filter_map(|(present, name)| present.then_some(name));
+    ["convolution", "bias", "requantise"]
+        .into_iter()
+        .chain(optional)
+        .collect()
 }

@@ -2,7 +2,9 @@
 //! chosen, and their images are packed.
 
 mod control;
+mod expression;
 mod fold;
+mod groups;
 mod interface;
 mod kernels;
 mod lowering;

@@ -1,12 +1,17 @@
 //! AVX2. `vpmaddubsw` would saturate, so staging widens inputs to 16 bits.
 
-use super::{Int8Isa, Isa};
+use super::isa::read_padded;
+use super::{Int8Isa, Isa, x86};
 use fearless_simd::{Avx2, Level, SimdInto, i32x8};
+use half::f16;
 use std::arch::x86_64::*;
 
 type Words = i32x8<Avx2>;
 
 impl Isa for Avx2 {
+    const TILE_VECTORS: usize = 2;
+    const BLOCK_BYTES: usize = 128 * 1024;
+
     fn detect() -> Option<Self> {
         Level::new().as_avx2()
     }
@@ -16,26 +21,23 @@ impl Isa for Avx2 {
         // SAFETY: the caller's promise.
         unsafe { Self::assume_supported() }
     }
-}
 
-/// The first `count` elements at `source`, at most `N`, followed by `padding`.
-#[inline(always)]
-unsafe fn read_padded<const N: usize>(source: *const i8, count: usize, padding: i8) -> [i8; N] {
-    // SAFETY: only `count` elements are read.
-    unsafe {
-        if count >= N {
-            return source.cast::<[i8; N]>().read();
-        }
-        let mut bytes = [padding; N];
-        bytes.as_mut_ptr().copy_from_nonoverlapping(source, count);
-        bytes
+    #[inline(always)]
+    unsafe fn widen_f16(self, source: *const f16, target: *mut f32) {
+        // SAFETY: the same contract.
+        unsafe { x86::widen_f16(source, target) }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_f16(self, source: *const f32, target: *mut f16) {
+        // SAFETY: the same contract.
+        unsafe { x86::narrow_f16(source, target) }
     }
 }
 
 impl Int8Isa for Avx2 {
     const DEPTH: usize = 2;
     const INPUT_OFFSET: i32 = 0;
-    const TILE_VECTORS: usize = 2;
 
     #[inline(always)]
     fn dot(self, sums: Words, inputs: Words, weights: Words) -> Words {

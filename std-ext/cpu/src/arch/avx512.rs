@@ -1,12 +1,16 @@
 //! AVX-512 with VNNI. `vpdpbusd` takes unsigned inputs, so staging adds 128.
 
-use super::{Int8Isa, Isa};
+use super::{Int8Isa, Isa, x86};
 use fearless_simd::{Avx512, Level, SimdInto, i32x16};
+use half::f16;
 use std::arch::x86_64::*;
 
 type Words = i32x16<Avx512>;
 
 impl Isa for Avx512 {
+    const TILE_VECTORS: usize = 4;
+    const BLOCK_BYTES: usize = 512 * 1024;
+
     fn detect() -> Option<Self> {
         Level::new().as_avx512()
     }
@@ -15,6 +19,18 @@ impl Isa for Avx512 {
     unsafe fn assume() -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self::assume_supported() }
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16(self, source: *const f16, target: *mut f32) {
+        // SAFETY: the same contract.
+        unsafe { x86::widen_f16(source, target) }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_f16(self, source: *const f32, target: *mut f16) {
+        // SAFETY: the same contract.
+        unsafe { x86::narrow_f16(source, target) }
     }
 }
 
@@ -44,7 +60,6 @@ unsafe fn transpose_words(words: __m512i) -> __m512i {
 impl Int8Isa for Avx512 {
     const DEPTH: usize = 4;
     const INPUT_OFFSET: i32 = 128;
-    const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
     fn dot(self, sums: Words, inputs: Words, weights: Words) -> Words {

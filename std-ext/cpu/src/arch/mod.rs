@@ -6,7 +6,11 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod isa;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod sets;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
-pub use isa::{Int8Isa, Isa, On, load, store};
+pub use isa::{Int8Isa, Isa, On, load, load_row, store};
 pub use sets::InstructionSet;

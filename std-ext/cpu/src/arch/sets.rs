@@ -1,12 +1,9 @@
 //! The instruction sets, and the kernels of each.
 
-#[cfg(target_arch = "x86_64")]
-use super::Isa;
+use super::Int8Isa;
 use crate::int8;
-#[cfg(target_arch = "x86_64")]
-use fearless_simd::{Avx2, Avx512};
-use std::marker::PhantomData;
-use tensorplan_core::kernel::KernelEntry;
+use crate::loops::Vectors;
+use tensorplan_core::kernel::{KernelEntry, tile};
 
 /// A family of vector instructions that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,30 +13,49 @@ pub enum InstructionSet {
     Avx512,
     /// AVX2 with FMA.
     Avx2,
+    /// The vectors of every 64-bit Arm processor.
+    Neon,
     /// Whatever the build's target has: the portable kernels, on all threads.
     Baseline,
 }
 
-struct Kernels<S>(PhantomData<S>);
-
-impl<S: super::Int8Isa> Kernels<S> {
-    const ALL: &'static [KernelEntry] = &[
-        KernelEntry::of::<int8::Depthwise<S>>(),
-        KernelEntry::of::<int8::Conv<S>>(),
-        KernelEntry::of::<int8::Add<S>>(),
-        KernelEntry::of::<int8::Pool<S>>(),
-    ];
+/// The kernels of an instruction set; none if this processor lacks it.
+fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
+    let kernels: &[_; 13] = const {
+        let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Vectors<S>>();
+        let [depthwise, conv] = [
+            KernelEntry::of::<int8::Depthwise<S>>(),
+            KernelEntry::of::<int8::Conv<S>>(),
+        ];
+        &[
+            a,
+            b,
+            c,
+            d,
+            e,
+            f,
+            g,
+            h,
+            i,
+            depthwise,
+            conv,
+            KernelEntry::of::<int8::Add<S>>(),
+            KernelEntry::of::<int8::Pool<S>>(),
+        ]
+    };
+    if S::detect().is_some() { kernels } else { &[] }
 }
 
 impl InstructionSet {
     /// Every set, fastest first.
-    pub const ALL: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Baseline];
+    pub const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Baseline];
 
     /// The lower-case name.
     pub fn name(self) -> &'static str {
         match self {
             Self::Avx512 => "avx512",
             Self::Avx2 => "avx2",
+            Self::Neon => "neon",
             Self::Baseline => "baseline",
         }
     }
@@ -57,12 +73,16 @@ impl InstructionSet {
         self == Self::Baseline || !self.kernels().is_empty()
     }
 
+    // Out of line, so that the kernels are compiled once, in this crate.
+    #[inline(never)]
     pub(crate) fn kernels(self) -> &'static [KernelEntry] {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 if Avx512::detect().is_some() => Kernels::<Avx512>::ALL,
+            Self::Avx512 => kernels_of::<fearless_simd::Avx512>(),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 if Avx2::detect().is_some() => Kernels::<Avx2>::ALL,
+            Self::Avx2 => kernels_of::<fearless_simd::Avx2>(),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => kernels_of::<fearless_simd::Neon>(),
             _ => &[],
         }
     }

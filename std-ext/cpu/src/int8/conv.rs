@@ -128,7 +128,7 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
             let mut index = pixels.start * pitch + group * geometry.channels + first_column * lanes;
             let (output, residual) = (
                 call.operand::<i8>(call.operands.len() - 1),
-                call.operand::<i8>(1),
+                call.operand::<i8>(ConvHeader::RESIDUAL),
             );
             while !offsets.is_empty() {
                 let mut done = 0;

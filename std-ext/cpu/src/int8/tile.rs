@@ -1,6 +1,6 @@
 //! The inner loop: sums for some pixels by some columns, held in registers.
 
-use crate::arch::{Int8Isa, load};
+use crate::arch::{Int8Isa, load, load_row};
 use fearless_simd::prelude::*;
 
 /// The most sums of a tile, in vectors.
@@ -79,10 +79,10 @@ impl Block<'_> {
                 *window = window.add(*pixels.get_unchecked(pixel) as usize);
             }
             let mut row = self.packed;
-            let mut sums = [load_row::<S, COLUMNS>(simd, row); PIXELS];
+            let mut sums = [load_row::<S, S::i32s, COLUMNS>(simd, row); PIXELS];
             for &word in self.words {
                 row = row.add(COLUMNS * lanes);
-                let weights = load_row::<S, COLUMNS>(simd, row);
+                let weights = load_row::<S, S::i32s, COLUMNS>(simd, row);
                 for (sums, window) in sums.iter_mut().zip(windows) {
                     let inputs = window.add(word as usize).cast::<i32>();
                     for (column, sum) in sums.iter_mut().enumerate() {
@@ -98,17 +98,4 @@ impl Block<'_> {
         }
         PIXELS
     }
-}
-
-#[inline(always)]
-unsafe fn load_row<S: Int8Isa, const COLUMNS: usize>(
-    simd: S,
-    row: *const i32,
-) -> [S::i32s; COLUMNS] {
-    let mut vectors = [S::i32s::splat(simd, 0); COLUMNS];
-    for (column, vector) in vectors.iter_mut().enumerate() {
-        // SAFETY: a packed row has a vector for each column.
-        *vector = unsafe { load(simd, row.add(column * S::i32s::LEN)) };
-    }
-    vectors
 }

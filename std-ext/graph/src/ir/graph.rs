@@ -2,15 +2,16 @@
 
 use super::Op;
 use crate::{Bindings, Dim, Result};
+use serde::{Deserialize, Serialize};
 use std::{fmt, ops, sync::Arc};
 use tensorplan_core::DType;
 
 /// A value of a graph: an input, or one output of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ValueId(pub usize);
 
 /// The dtype and shape of a value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct TensorType<D = usize> {
     pub dtype: DType,
@@ -18,7 +19,7 @@ pub struct TensorType<D = usize> {
 }
 
 /// One operation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Node<D = usize> {
     /// What it does.
     pub op: Op<D>,
@@ -28,10 +29,12 @@ pub struct Node<D = usize> {
     pub outputs: Vec<ValueId>,
     /// What its source calls it.
     pub name: Option<Arc<str>>,
+    /// Whether it is an error for its output to be stored.
+    pub must_fuse: bool,
 }
 
 /// A list of nodes, each of which reads only inputs and the outputs of earlier nodes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Graph<D = usize> {
     /// The type of each value, by [`ValueId`].
     pub types: Vec<TensorType<D>>,
@@ -41,6 +44,34 @@ pub struct Graph<D = usize> {
     pub nodes: Vec<Node<D>>,
     /// The values that the caller gets back.
     pub outputs: Vec<ValueId>,
+}
+
+impl<D> Node<D> {
+    /// A node with one output, under this node's name.
+    pub fn beside(&self, op: Op<D>, inputs: Vec<ValueId>, output: ValueId) -> Self {
+        Self {
+            op,
+            inputs,
+            outputs: vec![output],
+            name: self.name.clone(),
+            must_fuse: false,
+        }
+    }
+
+    /// How errors and reports name the node at this index.
+    pub fn label(&self, index: usize) -> String {
+        self.name.as_deref().map_or_else(
+            || format!("node {index} ({})", self.op.name()),
+            str::to_owned,
+        )
+    }
+}
+
+impl TensorType {
+    /// The number of elements.
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
 }
 
 impl<D> Graph<D> {
@@ -68,6 +99,7 @@ impl Graph<Dim> {
                 inputs,
                 outputs,
                 name,
+                must_fuse,
             } = node;
             let op = op.specialize(bindings)?;
             Ok(Node {
@@ -75,6 +107,7 @@ impl Graph<Dim> {
                 inputs: inputs.clone(),
                 outputs: outputs.clone(),
                 name: name.clone(),
+                must_fuse: *must_fuse,
             })
         };
         Ok(Graph {

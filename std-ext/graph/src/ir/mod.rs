@@ -3,6 +3,7 @@
 //! Sizes are of type `D`: [`Dim`](crate::Dim) as traced, and `usize` once every
 //! named dimension has been given a size.
 
+mod check;
 mod graph;
 mod op;
 

@@ -1,4 +1,4 @@
-//! Branches and loops inside a program.
+//! Branches, loops and marked regions inside a program.
 
 use super::record::next_serial;
 use super::{Tensor, trace};
@@ -74,14 +74,23 @@ impl Tensor {
         );
         let types = otherwise.result_types("if", &then.results)?;
         let inputs = [vec![self.clone()], then.captures, otherwise.captures].concat();
-        Ok(Self::apply_many(
+        Self::apply_many(
             Op::If {
                 then: then.graph,
                 otherwise: otherwise.graph,
             },
             inputs,
             types,
-        ))
+        )
+    }
+
+    /// The result of `region`, which must compile to one kernel. If any tensor that is made
+    /// inside it would have to be stored, compiling fails with `FusionFailed`.
+    pub fn fused(region: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        let first_serial = next_serial();
+        let result = region()?;
+        trace::mark_must_fuse(&result, first_serial);
+        Ok(result)
     }
 
     /// Starts from `initial` and applies `body` while `condition` gives true. A run
@@ -97,7 +106,7 @@ impl Tensor {
         let body = Body::trace(initial, body)?;
         let types = body.result_types("while", initial)?;
         let inputs = [initial, &condition.captures, &body.captures].concat();
-        Ok(Self::apply_many(
+        Self::apply_many(
             Op::While {
                 condition: condition.graph,
                 body: body.graph,
@@ -105,6 +114,6 @@ impl Tensor {
             },
             inputs,
             types,
-        ))
+        )
     }
 }

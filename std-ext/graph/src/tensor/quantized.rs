@@ -6,7 +6,7 @@ use crate::ir::Op;
 use crate::{Array, Dim, Result};
 use tensorplan_core::DType;
 use tensorplan_core::descriptor::{
-    Descriptor, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax,
+    Descriptor, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax,
 };
 use tensorplan_core::fixed_point::Multiplier;
 use tensorplan_core::tensor::LayoutBuf;
@@ -21,7 +21,7 @@ impl Tensor {
         bias: &Self,
         multipliers: &[Multiplier],
     ) -> Result<Self> {
-        let descriptor = Descriptor::QuantizedConv(conv);
+        let descriptor = Quantized::Conv(conv);
         let shape = conv
             .output_shape(&self.fixed_shape()?, &weights.fixed_shape()?)
             .during(descriptor.name())?;
@@ -37,7 +37,7 @@ impl Tensor {
 
     /// The sum of this tensor and another, with broadcasting.
     pub fn quantized_add(&self, add: QuantizedAdd, other: &Self) -> Result<Self> {
-        let descriptor = Descriptor::QuantizedAdd(add);
+        let descriptor = Quantized::Add(add);
         let [left, right] = self.broadcast_with(descriptor.name(), other)?;
         quantized(
             descriptor,
@@ -49,7 +49,7 @@ impl Tensor {
 
     /// A pool of this image.
     pub fn quantized_pool(&self, pool: QuantizedPool) -> Result<Self> {
-        let descriptor = Descriptor::QuantizedPool(pool);
+        let descriptor = Quantized::Pool(pool);
         let shape = pool
             .output_shape(&self.fixed_shape()?)
             .during(descriptor.name())?;
@@ -59,7 +59,7 @@ impl Tensor {
     /// A softmax along the last axis, into `i8` or `i16`.
     pub fn quantized_softmax(&self, softmax: QuantizedSoftmax, dtype: DType) -> Result<Self> {
         quantized(
-            Descriptor::QuantizedSoftmax(softmax),
+            Quantized::Softmax(softmax),
             &[self],
             dtype,
             &self.fixed_shape()?,
@@ -68,7 +68,7 @@ impl Tensor {
 }
 
 fn quantized(
-    descriptor: Descriptor,
+    descriptor: Quantized,
     inputs: &[&Tensor],
     dtype: DType,
     shape: &[usize],
@@ -80,7 +80,7 @@ fn quantized(
     let layouts = layouts
         .collect::<Result<Vec<_>, _>>()
         .during(descriptor.name())?;
-    descriptor
+    Descriptor::Quantized(descriptor)
         .check(&layouts.iter().map(LayoutBuf::layout).collect::<Vec<_>>())
         .during(descriptor.name())?;
     Tensor::apply(

@@ -2,28 +2,55 @@
 
 use crate::error::During;
 use crate::ir::{Op, TensorType};
-use crate::{Array, Dim, Error, Result};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use crate::{Array, Dim, Error, Evaluator, Result};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fmt, mem};
 use tensorplan_core::tensor::{MAX_RANK, Shape, resolve_axis};
 use tensorplan_core::{DType, ErrorKind};
 
-/// A value in a tensor program. Operations on it record a graph; clones are cheap.
+/// A chain of this many operations on known data is evaluated without being read, so that a
+/// loop which never reads does not grow without bound. It has many divisors, so that a loop is
+/// mostly cut between two of its steps, and every batch has the same plan.
+const MAX_PENDING_DEPTH: usize = 840;
+
+/// A value in a tensor program. Clones are cheap.
+///
+/// Operations only record what they would do. Reading a tensor compiles that history,
+/// fused, and runs it on the tensor's device. Inside a [`FunctionBuilder`](crate::FunctionBuilder)
+/// the same code makes a program.
 #[derive(Clone)]
 pub struct Tensor {
     pub(super) record: Arc<Record>,
     pub(super) output: usize,
 }
 
-/// One operation, or a placeholder for an input.
+/// One operation, or a tensor's data.
 pub(super) struct Record {
     /// Later records have greater serials, so sorting by them gives program order.
     pub serial: u64,
-    pub op: Option<Op<Dim>>,
-    pub inputs: Vec<Tensor>,
     pub types: Vec<TensorType<Dim>>,
+    /// `None` for constants and what is made of them, which go with any device.
+    pub device: Option<Arc<dyn Evaluator>>,
+    /// Whether it depends on a program's inputs.
+    pub is_symbolic: bool,
     pub name: OnceLock<Arc<str>>,
+    pub must_fuse: AtomicBool,
+    source: Mutex<Source>,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    Placeholder,
+    Op {
+        op: Op<Dim>,
+        inputs: Vec<Tensor>,
+        /// The longest chain of pending operations that ends here.
+        depth: usize,
+        /// Whether it has been computed once already, on the way to another tensor.
+        was_computed: bool,
+    },
+    Data(Vec<Array>),
 }
 
 /// A number greater than the serial of every record so far.
@@ -32,27 +59,46 @@ pub(super) fn next_serial() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
+impl Record {
+    pub fn source(&self) -> MutexGuard<'_, Source> {
+        self.source.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_inputs(&mut self) -> Vec<Tensor> {
+        match self.source.get_mut() {
+            Ok(Source::Op { inputs, .. }) => mem::take(inputs),
+            _ => Vec::new(),
+        }
+    }
+}
+
 impl Drop for Record {
     /// Unlinks a long chain one record at a time, where recursion would overflow the stack.
     fn drop(&mut self) {
-        let mut pending = mem::take(&mut self.inputs);
+        let mut pending = self.take_inputs();
         while let Some(tensor) = pending.pop() {
             if let Some(mut record) = Arc::into_inner(tensor.record) {
-                pending.append(&mut record.inputs);
+                pending.append(&mut record.take_inputs());
             }
         }
     }
 }
 
 impl Tensor {
-    /// Data that is fixed when the program is compiled, and so can be packed.
+    /// Data that belongs to no device. In a program it is fixed at compile time, and so can be packed.
     pub fn constant(array: Array) -> Self {
-        let shape = array.shape().iter().map(Dim::from).collect();
-        let types = vec![TensorType {
-            dtype: array.dtype(),
-            shape,
-        }];
-        Self::unchecked(Some(Op::Constant(array)), Vec::new(), types)
+        let types = vec![type_of(&array)];
+        Self::from_source(
+            Source::Op {
+                op: Op::Constant(array),
+                inputs: Vec::new(),
+                depth: 0,
+                was_computed: false,
+            },
+            types,
+            None,
+            false,
+        )
     }
 
     /// The type of the elements.
@@ -63,6 +109,11 @@ impl Tensor {
     /// The size of each axis.
     pub fn shape(&self) -> &[Dim] {
         &self.tensor_type().shape
+    }
+
+    /// The size of one axis.
+    pub fn size(&self, axis: isize) -> Result<Dim> {
+        Ok(self.shape()[self.axis("size", axis)?].clone())
     }
 
     /// The number of axes.
@@ -83,6 +134,11 @@ impl Tensor {
             .collect()
     }
 
+    /// The device that it is on, if any.
+    pub fn device(&self) -> Option<&Arc<dyn Evaluator>> {
+        self.record.device.as_ref()
+    }
+
     /// Names the operation that makes this tensor, for errors and reports, unless
     /// it has a name already.
     pub fn named(self, name: &str) -> Self {
@@ -92,7 +148,17 @@ impl Tensor {
 
     pub(crate) fn placeholder(tensor_type: TensorType<Dim>) -> Result<Self> {
         check_shape("input", &tensor_type.shape)?;
-        Ok(Self::unchecked(None, Vec::new(), vec![tensor_type]))
+        Ok(Self::from_source(
+            Source::Placeholder,
+            vec![tensor_type],
+            None,
+            true,
+        ))
+    }
+
+    pub(super) fn data(array: Array, device: Arc<dyn Evaluator>) -> Self {
+        let types = vec![type_of(&array)];
+        Self::from_source(Source::Data(vec![array]), types, Some(device), false)
     }
 
     /// Records an operation with one output.
@@ -102,38 +168,97 @@ impl Tensor {
         dtype: DType,
         shape: Vec<Dim>,
     ) -> Result<Self> {
-        check_shape(op.name(), &shape)?;
-        let inputs = inputs.iter().copied().cloned().collect();
-        Ok(Self::unchecked(
-            Some(op),
-            inputs,
+        Self::record(
+            op,
+            inputs.iter().copied().cloned().collect(),
             vec![TensorType { dtype, shape }],
-        ))
+        )
     }
 
-    /// Records an operation whose outputs have the types of existing tensors.
+    /// Records an operation with any number of outputs.
     pub(crate) fn apply_many(
         op: Op<Dim>,
         inputs: Vec<Self>,
         types: Vec<TensorType<Dim>>,
-    ) -> Vec<Self> {
+    ) -> Result<Vec<Self>> {
         let outputs = 0..types.len();
-        let first = Self::unchecked(Some(op), inputs, types);
-        outputs
+        let first = Self::record(op, inputs, types)?;
+        Ok(outputs
             .map(|output| Self {
                 output,
                 ..first.clone()
             })
-            .collect()
+            .collect())
     }
 
-    fn unchecked(op: Option<Op<Dim>>, inputs: Vec<Self>, types: Vec<TensorType<Dim>>) -> Self {
+    fn record(op: Op<Dim>, inputs: Vec<Self>, types: Vec<TensorType<Dim>>) -> Result<Self> {
+        let operation = op.name();
+        types
+            .iter()
+            .try_for_each(|output| check_shape(operation, &output.shape))?;
+        let mut devices = inputs.iter().filter_map(Self::device);
+        let device = devices.next().cloned();
+        if let Some((left, right)) = device.as_ref().and_then(|left| {
+            Some((
+                left,
+                devices.find(|right| right.engine().id != left.engine().id)?,
+            ))
+        }) {
+            return Err(Error::DeviceConflict {
+                operation,
+                left: left.to_string(),
+                right: right.to_string(),
+            });
+        }
+        let is_open = matches!(&op, Op::Size(size) if size.fixed().is_none())
+            || types
+                .iter()
+                .flat_map(|output| &output.shape)
+                .any(|size| size.fixed().is_none());
+        let is_symbolic = is_open || inputs.iter().any(|input| input.record.is_symbolic);
+        let depth_of = |input: &Self| {
+            if let Source::Op { depth, .. } = *input.record.source() {
+                depth
+            } else {
+                0
+            }
+        };
+        let depth = 1 + inputs.iter().map(depth_of).max().unwrap_or(0);
+        let is_due = depth >= MAX_PENDING_DEPTH
+            && device.is_some()
+            && !is_symbolic
+            && !matches!(op, Op::View(_));
+        let tensor = Self::from_source(
+            Source::Op {
+                op,
+                inputs,
+                depth,
+                was_computed: false,
+            },
+            types,
+            device,
+            is_symbolic,
+        );
+        if is_due {
+            Self::evaluate_all(&[&tensor])?;
+        }
+        Ok(tensor)
+    }
+
+    pub(super) fn from_source(
+        source: Source,
+        types: Vec<TensorType<Dim>>,
+        device: Option<Arc<dyn Evaluator>>,
+        is_symbolic: bool,
+    ) -> Self {
         let record = Record {
             serial: next_serial(),
-            op,
-            inputs,
             types,
+            device,
+            is_symbolic,
             name: OnceLock::new(),
+            must_fuse: false.into(),
+            source: source.into(),
         };
         Self {
             record: record.into(),
@@ -170,11 +295,44 @@ impl Tensor {
             got: self.shape().to_vec(),
         })
     }
+
+    /// Fails unless the operation is defined for this tensor's dtype.
+    pub(super) fn expect_dtype(
+        &self,
+        operation: &'static str,
+        is_defined: impl FnOnce(DType) -> bool,
+    ) -> Result<()> {
+        ErrorKind::UnsupportedDType {
+            dtype: self.dtype(),
+            operation,
+        }
+        .unless(is_defined(self.dtype()))
+        .during(operation)
+    }
+
+    pub(super) fn expect_same_dtype(&self, operation: &'static str, other: &Self) -> Result<()> {
+        if self.dtype() == other.dtype() {
+            Ok(())
+        } else {
+            Err(Error::DTypeConflict {
+                operation,
+                left: self.dtype(),
+                right: other.dtype(),
+            })
+        }
+    }
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Tensor({})", self.tensor_type())
+    }
+}
+
+fn type_of(array: &Array) -> TensorType<Dim> {
+    TensorType {
+        dtype: array.dtype(),
+        shape: array.shape().iter().map(Dim::from).collect(),
     }
 }
 

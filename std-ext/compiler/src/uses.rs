@@ -1,6 +1,6 @@
 //! Who makes each value, and how often it is read.
 
-use tensorplan_graph::ir::{Graph, ValueId};
+use tensorplan_graph::ir::{Graph, Node, ValueId};
 
 pub struct Uses {
     producers: Vec<Option<usize>>,
@@ -27,8 +27,18 @@ impl Uses {
         uses
     }
 
+    /// The index of the node that makes `value`, unless it is an input.
+    pub fn producer(&self, value: ValueId) -> Option<usize> {
+        self.producers.get(value.0).copied().flatten()
+    }
+
+    /// That node itself.
+    pub fn node<'a>(&self, graph: &'a Graph, value: ValueId) -> Option<&'a Node> {
+        Some(&graph.nodes[self.producer(value)?])
+    }
+
     /// The index of the node that makes `value`, if just one read of it exists.
     pub fn private_producer(&self, value: ValueId) -> Option<usize> {
-        self.producers[value.0].filter(|_| self.readers[value.0] == 1)
+        self.producer(value).filter(|_| self.readers[value.0] == 1)
     }
 }

@@ -1,0 +1,130 @@
+//! The matrix product's inner loop, for any dtype.
+
+use super::{Loops, MAX_LANES};
+use crate::DType;
+use crate::dispatch::with_type;
+use crate::number::Number;
+
+/// The rows of a register tile.
+const ROWS: usize = 4;
+
+/// How the columns of a right factor are grouped.
+#[derive(Clone, Copy, Debug)]
+pub struct Panel {
+    /// The number of columns of a [`Product`] is a multiple of this.
+    pub lanes: usize,
+    /// The most columns of a panel; a multiple of `lanes`.
+    pub width: usize,
+}
+
+impl Panel {
+    /// The panel that [`multiply`] takes.
+    pub const fn generic<L: Loops>() -> Self {
+        let lanes = if L::LANES > 1 { MAX_LANES } else { 4 };
+        Self {
+            lanes,
+            width: lanes,
+        }
+    }
+}
+
+/// `target (+)= left · right`. All distances are in elements, and columns are adjacent.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    /// `rows` by `depth`.
+    pub left: *const u8,
+    /// Between two rows of `left`.
+    pub left_pitch: isize,
+    /// The first panel, which is `depth` by up to [`Panel::width`].
+    pub right: *const u8,
+    /// Between two rows of a panel.
+    pub right_pitch: isize,
+    /// Between two panels.
+    pub panel_step: usize,
+    /// `rows` by `columns`.
+    pub target: *mut u8,
+    /// Between two rows of `target`.
+    pub target_pitch: isize,
+    /// The rows of the result.
+    pub rows: usize,
+    /// The columns of the result.
+    pub columns: usize,
+    /// The length of each sum. It may be zero.
+    pub depth: usize,
+    /// Whether the product is added to the target, rather than written over it.
+    pub accumulates: bool,
+}
+
+/// The product in plain Rust, for a [generic panel](Panel::generic).
+///
+/// # Safety
+///
+/// As for [`Loops::multiply`].
+pub unsafe fn multiply<L: Loops>(dtype: DType, product: &Product) {
+    with_type!(L, [integer real complex] dtype, T => if const { size_of::<T>() >= 4 } {
+        // SAFETY: the caller's promise.
+        unsafe { L::vectorize(#[inline(always)] || multiply_as::<L, T>(product)) }
+    });
+}
+
+#[inline(always)]
+unsafe fn multiply_as<L: Loops, T: Number>(product: &Product) {
+    let mut row = 0;
+    while row < product.rows {
+        let is_whole = product.rows - row >= ROWS;
+        for panel in 0..product.columns / Panel::generic::<L>().width {
+            // SAFETY: the tile lies within the product.
+            unsafe {
+                if is_whole {
+                    tile::<L, T, ROWS>(product, row, panel)
+                } else {
+                    tile::<L, T, 1>(product, row, panel)
+                }
+            }
+        }
+        row += if is_whole { ROWS } else { 1 };
+    }
+}
+
+#[inline(always)]
+unsafe fn tile<L: Loops, T: Number, const HEIGHT: usize>(
+    product: &Product,
+    row: usize,
+    panel: usize,
+) {
+    let width = Panel::generic::<L>().width;
+    let mut sums = [[T::ZERO; MAX_LANES]; HEIGHT];
+    // SAFETY: the caller's tile lies within the product.
+    unsafe {
+        let left = product
+            .left
+            .cast::<T>()
+            .wrapping_offset(row as isize * product.left_pitch);
+        let mut right = product
+            .right
+            .cast::<T>()
+            .wrapping_add(panel * product.panel_step);
+        for step in 0..product.depth {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                let factor = *left.offset(row as isize * product.left_pitch).add(step);
+                (0..width)
+                    .for_each(|lane| sums[lane] = sums[lane].plus(factor.times(*right.add(lane))));
+            }
+            right = right.wrapping_offset(product.right_pitch);
+        }
+        for (row, sums) in (row..).zip(&sums) {
+            let target = product
+                .target
+                .cast::<T>()
+                .offset(row as isize * product.target_pitch)
+                .add(panel * width);
+            for (lane, &sum) in sums[..width].iter().enumerate() {
+                *target.add(lane) = if product.accumulates {
+                    (*target.add(lane)).plus(sum)
+                } else {
+                    sum
+                };
+            }
+        }
+    }
+}

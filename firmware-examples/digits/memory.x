@@ -1,6 +1,0 @@
-/* A small part of QEMU's mps2-an386. Put your chip's memory here. */
-MEMORY
-{
-  FLASH : ORIGIN = 0x00000000, LENGTH = 64K
-  RAM : ORIGIN = 0x20000000, LENGTH = 8K
-}

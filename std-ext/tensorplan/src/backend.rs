@@ -1,0 +1,119 @@
+//! What stands behind a device: its target, and the plans that evaluate its tensors.
+
+use crate::cache::PlanCache;
+use crate::memory::Memory;
+use crate::{Error, Result};
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+use tensorplan_compiler::{Compiled, Interface, Options};
+use tensorplan_core::ErrorKind;
+use tensorplan_core::kernel::Target;
+use tensorplan_core::tensor::Layout;
+use tensorplan_core::transfer::Engine;
+use tensorplan_graph::ir::{Graph, ValueId};
+use tensorplan_graph::{Array, Evaluator, Function, Port};
+
+/// How many histories keep their plans.
+const CACHED_PLANS: usize = 256;
+
+pub struct Backend {
+    name: String,
+    engine: Engine,
+    pub target: Box<dyn Target + Send + Sync>,
+    plans: PlanCache<Graph>,
+    /// The arena of the last evaluation, for the next one.
+    spare_memory: Mutex<Option<Memory>>,
+}
+
+impl Backend {
+    pub fn new(name: &str, engine: Engine, target: Box<dyn Target + Send + Sync>) -> Self {
+        Self {
+            name: name.to_owned(),
+            engine,
+            target,
+            plans: PlanCache::new(CACHED_PLANS),
+            spare_memory: None.into(),
+        }
+    }
+
+    pub fn compilations(&self) -> usize {
+        self.plans.compilations()
+    }
+
+    pub fn compile(
+        &self,
+        function: &Function,
+        layouts: &[Layout<'_>],
+        options: Options,
+    ) -> Result<Compiled> {
+        tensorplan_compiler::compile_strided(function, layouts, &*self.target, options).map_err(
+            |error| match error.kind() {
+                Some(ErrorKind::UnsupportedDTypeForTarget { dtype }) => {
+                    Error::UnsupportedDTypeForDevice {
+                        dtype,
+                        device: self.name.clone(),
+                    }
+                }
+                _ => error.into(),
+            },
+        )
+    }
+
+    fn run(&self, graph: Graph, inputs: &[&Array]) -> Result<Vec<Array>> {
+        let compiled = self.plans.get_or_compile(graph, |graph| {
+            let port = |&value: &ValueId| Port {
+                name: value.0.to_string(),
+                tensor_type: graph[value].clone(),
+                quantization: None,
+            };
+            let [inputs, outputs] =
+                [&graph.inputs, &graph.outputs].map(|values| values.iter().map(port).collect());
+            self.compile(
+                &Function {
+                    inputs,
+                    outputs,
+                    states: Vec::new(),
+                    graph: graph.clone(),
+                },
+                &[],
+                Options::new(Interface::Host),
+            )
+        })?;
+        let spare = || {
+            self.spare_memory
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        let mut memory = spare().take().map_or_else(Memory::new, Ok)?;
+        let mut outputs = Memory::outputs_for(&compiled)?;
+        memory.fit(&compiled)?;
+        memory.run(
+            &compiled,
+            inputs.iter().map(|input| input.bytes().into()),
+            &mut outputs,
+            |run| self.target.finish(run),
+        )?;
+        *spare() = Some(memory);
+        Ok(outputs)
+    }
+}
+
+impl Evaluator for Backend {
+    fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    fn evaluate(&self, graph: Graph, inputs: &[&Array]) -> tensorplan_graph::Result<Vec<Array>> {
+        self.run(graph, inputs)
+            .map_err(|error| tensorplan_graph::Error::Evaluation {
+                kind: error.kind(),
+                cause: error.into(),
+            })
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.name)
+    }
+}
