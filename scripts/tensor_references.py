@@ -122,7 +122,7 @@ def narrow_floats() -> dict[str, Tensor]:
         "f16": torch.float16,
         "bf16": torch.bfloat16,
     }
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, dtype in dtypes.items():
         bits = (
             torch.arange(256).byte() if dtype.itemsize == 1 else torch.arange(0, 65536, 257).short()

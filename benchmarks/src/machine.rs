@@ -19,7 +19,10 @@ pub fn peak_flops() -> f64 {
         black_box(sums).len() * S::f32s::LEN * 2 * STEPS
     }
     let run = || dispatch!(Level::new(), simd => spin(simd));
-    run() as f64 / time(run)
+    // A virtual core may share its vector units for a while.
+    (0..10)
+        .map(|_| run() as f64 / time(run))
+        .fold(0.0, f64::max)
 }
 
 /// The seconds that all threads take just to read the inputs, and to write as many elements

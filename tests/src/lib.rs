@@ -9,6 +9,8 @@ pub mod float_program;
 pub mod functions;
 pub mod int8_layers;
 pub mod int8_reference;
+#[cfg(doctest)]
+mod manual;
 pub mod protocol_check;
 pub mod reference;
 pub mod wide_network;

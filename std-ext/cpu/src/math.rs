@@ -222,13 +222,7 @@ pub fn cos(x: f32) -> f32 {
 pub fn exp_f64(x: f64) -> f64 {
     const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
     const LN_2: [f64; 2] = [std::f64::consts::LN_2, 2.319_046_813_846_299_6e-17];
-    let x = if -746.0 > x {
-        -746.0
-    } else if 710.0 < x {
-        710.0
-    } else {
-        x
-    };
+    let x = x.clamp(-746.0, 710.0);
     let rounded = x.mul_add(std::f64::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
     let (r, mut series) = (n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x)), 0f64);

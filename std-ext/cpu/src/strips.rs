@@ -30,7 +30,9 @@ enum Step {
     Div,
     DivInto,
     Max,
+    MaxWith,
     Min,
+    MinWith,
     Square,
     Neg,
     Abs,
@@ -45,8 +47,9 @@ impl Step {
             ScalarOp::Sub => [Self::Sub, Self::SubFrom],
             ScalarOp::Mul => [Self::Mul; 2],
             ScalarOp::Div => [Self::Div, Self::DivInto],
-            ScalarOp::Max => [Self::Max; 2],
-            ScalarOp::Min => [Self::Min; 2],
+            // The order decides between the two zeros.
+            ScalarOp::Max => [Self::Max, Self::MaxWith],
+            ScalarOp::Min => [Self::Min, Self::MinWith],
             ScalarOp::Neg => [Self::Neg; 2],
             ScalarOp::Abs => [Self::Abs; 2],
             ScalarOp::Sqrt => [Self::Sqrt; 2],
@@ -330,8 +333,10 @@ unsafe fn strip<S: Isa, V: SimdFloat<S>, const N: usize>(
             Step::Mul => each!(|x, y| x * y),
             Step::Div => each!(|x, y| x / y),
             Step::DivInto => each!(|x, y| y / x),
-            Step::Max => each!(|x, y| (x.simd_le(y) | !y.simd_eq(y)).select(y, x)),
-            Step::Min => each!(|x, y| (y.simd_le(x) | !y.simd_eq(y)).select(y, x)),
+            Step::Max => each!(|x, y| choose(x.simd_gt(y), x, y)),
+            Step::MaxWith => each!(|x, y| choose(y.simd_gt(x), y, x)),
+            Step::Min => each!(|x, y| choose(y.simd_gt(x), x, y)),
+            Step::MinWith => each!(|x, y| choose(x.simd_gt(y), y, x)),
             Step::Square => each!(|x| *x * *x),
             Step::Neg => each!(|x| -*x),
             Step::Abs => each!(|x| x.abs()),
@@ -345,4 +350,10 @@ unsafe fn strip<S: Isa, V: SimdFloat<S>, const N: usize>(
         }
     }
     N * V::LEN
+}
+
+/// `left` where it wins or is NaN, and else `right`.
+#[inline(always)]
+fn choose<S: Isa, V: SimdFloat<S>>(left_wins: V::Mask, left: V, right: V) -> V {
+    (left_wins | left.simd_ne(left)).select(left, right)
 }

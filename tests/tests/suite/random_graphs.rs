@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use tensorplan::graph::Result;
-use tensorplan::{Array, ConvOptions, DType, Interface, Keep, Options, PadMode, Tensor};
+use tensorplan::{Array, ConvOptions, DType, Interface, Keep, Options, PadMode, Scalar, Tensor};
+use tensorplan_tests::reference::Numbers;
 use tensorplan_tests::{devices, functions};
 
 /// One more tensor from those so far, or an error if they do not suit the operation. The
@@ -103,5 +104,85 @@ fn optimisations_change_no_result() {
                 "seed {seed} on {device}, fusion {fuse}, reuse {reuse}"
             );
         }
+    }
+}
+
+#[test]
+fn a_fused_float_map_is_bit_equal_to_its_parts() {
+    let devices = devices::all();
+    for seed in 0..tensorplan_tests::rounds(300) {
+        let mut random = Rng::with_seed(seed);
+        let dtype = [DType::F32, DType::F32, DType::F64, DType::F16][random.usize(..4)];
+        let (rows, columns) = (
+            random.usize(1..40),
+            [1, 16, random.usize(1..600), random.usize(1..40)][random.usize(..4)],
+        );
+        let input = |shape: [usize; 2]| {
+            let numbers = Numbers::random(dtype, &shape, true, &mut random).elements;
+            let bytes = numbers.into_iter().flat_map(|number| {
+                Scalar::from(number)
+                    .to_bytes(dtype)
+                    .into_iter()
+                    .take(dtype.size())
+            });
+            Array::from_bytes(dtype, &shape, &Vec::from_iter(bytes)).unwrap()
+        };
+        let inputs = [
+            [1, 1],
+            [rows, 1],
+            [1, columns],
+            [rows, columns],
+            [rows, columns],
+        ]
+        .map(input);
+        let program = functions::program(&inputs.each_ref().map(Array::tensor_type), |given| {
+            // After a sort, a map may replace its input.
+            let mut pool = [given, &[given[4].sort(-1, false)?.0]].concat();
+            for _ in 0..random.usize(1..20) {
+                let mut pair = [
+                    &pool[pool.len() - 1 - random.usize(..2)],
+                    &pool[random.usize(..pool.len())],
+                ];
+                random.shuffle(&mut pair);
+                let [x, y] = pair;
+                let results = [
+                    x + y,
+                    x - y,
+                    x * y,
+                    x / y,
+                    x.maximum(y),
+                    x.minimum(y),
+                    -x,
+                    x.abs()?.sqrt(),
+                    x * 0.75,
+                    1.0 - x,
+                    x.relu(),
+                ];
+                pool.push(random.choice(results).unwrap()?);
+            }
+            Ok(pool.split_off(pool.len() - 1))
+        })
+        .unwrap();
+        let run = |device, fuse| {
+            let outputs = devices::run_with(
+                &program,
+                device,
+                Options {
+                    fuse,
+                    ..Options::new(Interface::Host)
+                },
+                &inputs,
+            )
+            .unwrap();
+            Vec::from_iter(
+                outputs[0]
+                    .scalars()
+                    .map(|element| (!element.real().is_nan()).then_some(element)),
+            )
+        };
+        let expected = run(&devices[0], false);
+        devices
+            .iter()
+            .for_each(|device| assert!(run(device, true) == expected, "seed {seed} on {device}"));
     }
 }

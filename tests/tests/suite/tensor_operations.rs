@@ -135,7 +135,7 @@ fn arrangements() {
     check("views", |[x, ..]| {
         x.permute([3, 0, 2, 1])?
             .reshape(shape![12, "_"])?
-            .slice_by(0, 1..-1, 3)?
+            .slice_by(0, -11..-1, 3)?
             .flip(1)?
             .move_axis(0, 1)
     });

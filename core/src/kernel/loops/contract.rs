@@ -18,7 +18,7 @@ pub struct Stream<'a> {
     pub registers: *mut u8,
     /// The bytes of each, which hold a tile.
     pub register_bytes: usize,
-    /// Whether the operands are too large to be in a near cache.
+    /// Whether the operands are too large to be in any cache.
     pub prefetches: bool,
 }
 

@@ -237,7 +237,7 @@ impl<'a, L: Loops> Evaluator<'a, L> {
             size: tile.size,
             registers: self.call.scratch,
             register_bytes: self.register_bytes,
-            prefetches: self.frame.prefetches(),
+            prefetches: self.frame.is_far(),
         }
     }
 

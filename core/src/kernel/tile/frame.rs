@@ -40,9 +40,12 @@ pub enum Stage {
 /// The bits of a frame's flags.
 const BLENDS: u8 = 1;
 const PREFETCHES: u8 = 2;
+const IS_FAR: u8 = 16;
 
 /// An operand of up to this size is taken to be in a near cache already.
 const CACHED_BYTES: usize = 128 * 1024;
+/// A larger one is taken to be in no cache.
+const FAR_BYTES: usize = 4 << 20;
 
 /// The packed bytes are the space, the expression before the kernel's own work, and the
 /// one after it. A map has only the second.
@@ -135,16 +138,19 @@ impl Frame {
             .iter_mut()
             .zip(problem.layouts)
             .for_each(|(code, layout)| *code = layout.dtype() as u8);
-        let is_large = problem
+        let largest = problem
             .layouts
             .iter()
-            .any(|layout| layout.byte_reach().len() > CACHED_BYTES);
+            .map(|layout| layout.byte_reach().len())
+            .max()
+            .unwrap_or(0);
         let [before, after] = expressions.map(|expression| {
             problem.blend.is_none() && expression.is_some_and(|expression| L::streams(expression.0))
         });
         let flags = [
             (problem.blend.is_some(), BLENDS),
-            (is_large, PREFETCHES),
+            (largest > CACHED_BYTES, PREFETCHES),
+            (largest > FAR_BYTES, IS_FAR),
             (before, Stage::Before as u8),
             (after, Stage::After as u8),
         ];
@@ -353,6 +359,10 @@ impl Frame {
 
     pub fn streams(&self, stage: Stage) -> bool {
         self.flags & stage as u8 != 0
+    }
+
+    pub fn is_far(&self) -> bool {
+        self.flags & IS_FAR != 0
     }
 
     pub fn prefetches(&self) -> bool {

@@ -1,0 +1,6 @@
+//! The manual's examples, as doctests.
+
+#[doc = include_str!("../../docs/tensors.md")]
+#[doc = include_str!("../../docs/fusion.md")]
+#[doc = include_str!("../../docs/descriptors.md")]
+pub struct Manual;
