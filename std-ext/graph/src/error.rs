@@ -64,7 +64,7 @@ pub enum Error {
     UnboundDimension { name: String },
     #[error("the size {size} is negative or too large for these dimensions")]
     InvalidDimension { size: Dim },
-    #[error("the name `{name}` is given to two inputs or two outputs")]
+    #[error("the name `{name}` is given to two inputs, two outputs or two dimensions")]
     DuplicateName { name: String },
     #[error("a result depends on an input of another function")]
     ForeignInput,

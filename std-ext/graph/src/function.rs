@@ -30,6 +30,10 @@ pub struct Function<D = usize> {
     pub states: Vec<Array>,
     /// From the inputs and then the states, to the outputs and then the next states.
     pub graph: Graph<D>,
+    /// The named dimensions that depend on the data, in the order in which they are found.
+    /// Each has a graph from the inputs to its size.
+    #[serde(default = "Vec::new")]
+    pub sizes: Vec<(String, Graph<D>)>,
 }
 
 impl Function {
@@ -72,6 +76,7 @@ impl Function<Dim> {
             outputs: ports(&self.outputs)?,
             states: self.states.clone(),
             graph: self.graph.specialize(bindings)?,
+            sizes: Vec::new(),
         })
     }
 }
@@ -92,6 +97,7 @@ pub struct FunctionBuilder {
     inputs: Vec<(String, Tensor)>,
     outputs: Vec<(String, Tensor)>,
     states: Vec<State>,
+    sizes: Vec<(String, Tensor)>,
 }
 
 #[derive(Debug)]
@@ -120,6 +126,20 @@ impl FunctionBuilder {
     /// Declares the next output.
     pub fn output(&mut self, name: &str, tensor: &Tensor) {
         self.outputs.push((name.to_owned(), tensor.clone()));
+    }
+
+    /// Declares a dimension whose size is the value of an `i64` scalar, which may depend on
+    /// the inputs. A host finds it before each run. Firmware needs a bound instead.
+    pub fn size(&mut self, name: &str, value: &Tensor) -> Result<Dim> {
+        value.expect_type(
+            "a size",
+            &TensorType {
+                dtype: DType::I64,
+                shape: Vec::new(),
+            },
+        )?;
+        self.sizes.push((name.to_owned(), value.clone()));
+        Ok(name.into())
     }
 
     /// Declares a value that persists between runs, and gives it as a run finds it.
@@ -155,7 +175,14 @@ impl FunctionBuilder {
         };
         let parameters = tensors(&self.inputs, |state| &state.current);
         let results = tensors(&self.outputs, |state| &state.next);
+        let size = |(name, value)| {
+            Ok((
+                name,
+                trace::closed(&parameters[..self.inputs.len()], &[value])?,
+            ))
+        };
         Ok(Function {
+            sizes: self.sizes.into_iter().map(size).collect::<Result<_>>()?,
             graph: trace::closed(&parameters, &results)?,
             inputs: ports(self.inputs)?,
             outputs: ports(self.outputs)?,

@@ -74,6 +74,7 @@ impl Backend {
                     outputs,
                     states: Vec::new(),
                     graph: graph.clone(),
+                    sizes: Vec::new(),
                 },
                 &[],
                 Options::new(Interface::Host),

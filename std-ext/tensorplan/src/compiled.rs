@@ -7,7 +7,7 @@ use tensorplan_compiler::report::Report;
 use tensorplan_compiler::{Compiled, Options};
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::Layout;
-use tensorplan_graph::Bindings;
+use tensorplan_graph::{Array, Bindings, Error as GraphError};
 
 /// How many sizes of the named dimensions keep their plans.
 const CACHED_PLANS: usize = 16;
@@ -73,10 +73,32 @@ impl CompiledProgram {
             .inputs()
             .iter()
             .flat_map(|port| &port.tensor_type.shape);
-        sizes
-            .all(|size| size.fixed().is_some())
+        (sizes.all(|size| size.fixed().is_some()) && self.program().function().sizes.is_empty())
             .then(|| self.plan_for(Bindings::new(), &[]))
             .transpose()
+    }
+
+    /// The plan for these inputs, by their shapes and by any sizes that depend on their data.
+    pub(crate) fn plan_for_arrays(&self, inputs: &[&Array]) -> Result<Arc<Compiled>> {
+        let types: Vec<_> = inputs.iter().map(|input| input.tensor_type()).collect();
+        let mut bindings = self.program().bind(&types, Bindings::new())?;
+        for (name, graph) in &self.program().function().sizes {
+            let graph = graph.specialize(&bindings)?;
+            graph.check()?;
+            let values = self.device().evaluate(graph, inputs)?;
+            let value = values
+                .first()
+                .and_then(|value| value.as_slice::<i64>().ok()?.first().copied());
+            let size = value
+                .and_then(|value| value.try_into().ok())
+                .ok_or_else(|| GraphError::InvalidDimension {
+                    size: name.as_str().into(),
+                })?;
+            if bindings.insert(name.clone(), size).is_some() {
+                return Err(GraphError::DuplicateName { name: name.clone() }.into());
+            }
+        }
+        self.plan_for(bindings, &[])
     }
 
     /// `layouts` are those of borrowed inputs; none means that all are dense.

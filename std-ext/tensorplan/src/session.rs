@@ -48,9 +48,18 @@ impl Session {
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
     ) -> Result<Outputs> {
         let inputs = self.program.program().order_inputs(inputs)?;
-        let mut outputs = self.allocate_outputs(&inputs)?;
-        self.run_into(&inputs, &mut outputs)?;
-        Ok(outputs)
+        let compiled = select_plan(&self.program, &mut self.plan, &mut self.memory, &inputs)?;
+        let (mut arrays, sources) = (
+            Memory::outputs_for(compiled)?,
+            inputs.iter().map(|input| input.bytes().into()),
+        );
+        self.memory.run(compiled, sources, &mut arrays, |run| {
+            self.program.target().finish(run)
+        })?;
+        Ok(Outputs {
+            program: self.program.program().clone(),
+            arrays,
+        })
     }
 
     /// Runs on named tensors, which must be on the program's device or on none, and gives the
@@ -129,8 +138,8 @@ impl Session {
         })
     }
 
-    /// Runs on inputs in the program's order. While their shapes stay the same, and no
-    /// clone shares an output, this allocates nothing.
+    /// Runs on inputs in the program's order. While their shapes stay the same, no size
+    /// depends on their data, and no clone shares an output, this allocates nothing.
     pub fn run_into(&mut self, inputs: &[&Array], outputs: &mut [Array]) -> Result<()> {
         self.execute(inputs, outputs, |target, run| target.finish(run))
     }
@@ -193,9 +202,8 @@ fn select_plan<'a>(
                 .zip(inputs)
                 .all(|(port, input)| input.has_type(&port.tensor_type))
     };
-    if !current.as_deref().is_some_and(suits) {
-        let types: Vec<_> = inputs.iter().map(|input| input.tensor_type()).collect();
-        let plan = program.plan_for(program.program().bind(&types, Bindings::new())?, &[])?;
+    if !current.as_deref().is_some_and(suits) || !program.program().function().sizes.is_empty() {
+        let plan = program.plan_for_arrays(inputs)?;
         memory.fit(&plan)?;
         *current = Some(plan);
     }

@@ -333,3 +333,17 @@ fn a_gather_reaches_past_two_gibibytes() {
         &expected,
     );
 }
+
+#[test]
+fn a_floored_float_quotient_is_not_rounded_up_first() {
+    let inputs = [
+        floats(&[1.0, -7.5, 1.0], &[3]),
+        floats(&[0.1, 2.0, 0.0], &[3]),
+    ];
+    check(
+        "floor_div",
+        &inputs,
+        |x| x[0].floor_div(&x[1]),
+        &floats(&[9.0, -4.0, f32::INFINITY], &[3]),
+    );
+}

@@ -7,7 +7,7 @@ use tensorplan::core::backend::{Backend, KernelBackend};
 use tensorplan::core::descriptor::{Descriptor, Gemm};
 use tensorplan::cpu::Cpu;
 use tensorplan::cpu::interop::{IntoView, IntoViewMut};
-use tensorplan::{Array, Bindings, Device, Program, Result, Tensor, shape};
+use tensorplan::{Array, Bindings, DType, Device, Program, Result, Tensor, shape};
 
 fn running_means() -> Result<Program> {
     Program::trace(|program| {
@@ -54,6 +54,37 @@ fn one_program_serves_every_size_from_many_threads_through_a_bounded_cache() -> 
         2 + 30 + 1,
         "the oldest plan was dropped"
     );
+    Ok(())
+}
+
+#[test]
+fn a_size_can_depend_on_the_data() -> Result<()> {
+    let program = Program::trace(|program| {
+        let x = program.input("x", F32, [4])?;
+        let positive = x.greater(0)?;
+        let count = program.size("positives", &positive.cast(DType::I64)?.sum(0)?)?;
+        program.output(
+            "roots",
+            &x.take(&positive.nonzero_up_to(count)?.0.squeeze(1)?, 0)?
+                .sqrt()?,
+        );
+        Ok(())
+    })?;
+    let mut saved = Vec::new();
+    tensorplan::formats::saved::encode(program.function(), &mut saved).unwrap();
+    let mut session = Program::from_bytes(&saved)?
+        .compile(&Device::cpu()?)?
+        .session()?;
+    for (x, roots) in [
+        ([4f32, -1.0, 9.0, 0.0], &[2f32, 3.0][..]),
+        ([0.0; 4], &[]),
+        ([1.0, 4.0, -1.0, 16.0], &[1.0, 2.0, 4.0]),
+    ] {
+        assert_eq!(
+            session.run([("x", &Array::new(&x, &[4])?)])?[0].as_slice::<f32>()?,
+            roots
+        );
+    }
     Ok(())
 }
 

@@ -154,7 +154,9 @@ impl Tensor {
         let divisor = divisor.beside(self)?;
         let quotient = self.div(&divisor)?;
         if !self.dtype().is_integer() {
-            return quotient.floor();
+            // A rounded quotient can reach an integer that the exact one is just below.
+            let exact = self.sub(self.modulo(&divisor)?)?.div(&divisor)?.round()?;
+            return exact.is_finite()?.where_(&exact, quotient.floor());
         }
         quotient.sub(
             self.rem(&divisor)?
