@@ -66,7 +66,7 @@ fn reductions_and_scans() {
                         }),
                         vec![input],
                         expected,
-                        shape[axis],
+                        4 * shape[axis],
                         random,
                     );
                 }
