@@ -30,11 +30,21 @@ fn reductions_and_scans() {
                 let kept = axes
                     .iter()
                     .fold(shape.clone(), |kept, &axis| with(&kept, axis, 1));
+                // A fold in order rounds at each step, as a scan does.
+                let in_order = random.u8(..4) == 0;
+                let step =
+                    |total, next| reduce(reduction, dtype, [total, next]).cast(dtype.computed());
                 let expected = Numbers::from_fn(result, &kept, |index| {
-                    reduce(reduction, dtype, input.line(index, &axes))
+                    let line = input.line(index, &axes);
+                    let folded = line
+                        .iter()
+                        .copied()
+                        .reduce(step)
+                        .filter(|_| in_order && !reduction.gives_index());
+                    folded.unwrap_or_else(|| reduce(reduction, dtype, line))
                 });
                 let descriptor = Reduce {
-                    in_order: random.u8(..4) == 0,
+                    in_order,
                     ..Reduce::new(reduction, Axes::of(axes))
                 };
                 check(
@@ -55,7 +65,8 @@ fn reductions_and_scans() {
                                 expected.at(&with(index, axis, index[axis] - 1)),
                                 input.at(index),
                             ],
-                        );
+                        )
+                        .cast(dtype.computed());
                     }
                     check(
                         Descriptor::Scan(Scan {
@@ -66,7 +77,7 @@ fn reductions_and_scans() {
                         }),
                         vec![input],
                         expected,
-                        4 * shape[axis],
+                        1,
                         random,
                     );
                 }
