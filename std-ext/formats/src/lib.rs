@@ -1,5 +1,6 @@
 //! The files that users bring: models, and arrays.
 
+mod custom;
 mod error;
 mod files;
 mod model;
@@ -11,6 +12,7 @@ pub mod safetensors;
 pub mod saved;
 pub mod tflite;
 
+pub use custom::{Attribute, CustomNode, CustomOperator, CustomOperators};
 pub use error::{Error, Fault, Result, UnsupportedOperator};
 pub use files::write_all;
 pub use model::{decode_model, load_model};

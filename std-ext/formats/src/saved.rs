@@ -23,6 +23,11 @@ pub fn save(path: impl AsRef<Path>, function: &Function<Dim>) -> Result<()> {
 
 /// Writes a file's bytes.
 pub fn encode(function: &Function<Dim>, mut writer: impl Write) -> io::Result<()> {
+    if let Some(obstacle) = function.obstacle() {
+        return Err(io::Error::other(format!(
+            "the program has no one graph to save, so keep the model that it came from: {obstacle}"
+        )));
+    }
     let mut body = Vec::new();
     ciborium::into_writer(function, &mut body).map_err(io::Error::other)?;
     [

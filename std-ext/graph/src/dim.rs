@@ -6,6 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, iter, ops};
 
+/// The most terms and factors in a size that [is simple](Dim::is_simple).
+const MAX_SIMPLE_LENGTH: usize = 256;
+
 /// The sizes of named dimensions.
 pub type Bindings = BTreeMap<String, usize>;
 
@@ -83,6 +86,67 @@ impl Dim {
         }
     }
 
+    /// An integer of either sign. Arithmetic on shapes passes through negative ones.
+    pub fn signed(number: impl Into<i128>) -> Self {
+        let number = number.into();
+        usize::try_from(number).map_or_else(|_| Self::from_terms([(vec![], number)]), Self::from)
+    }
+
+    /// The integer, of either sign, if it depends on no name.
+    pub fn number(&self) -> Option<i128> {
+        match &self.0 {
+            Form::Fixed(size) => Some(*size as i128),
+            Form::Open(terms) => terms.get(&[][..]).copied().filter(|_| terms.len() == 1),
+        }
+    }
+
+    /// Whether it is at most `limit`, if that is the same whenever every name is at least one.
+    pub fn is_at_most(&self, limit: &Self) -> Option<bool> {
+        if let Some((own, limit)) = self.number().zip(limit.number()) {
+            Some(own <= limit)
+        } else if (limit.clone() - self).least() >= Some(0) {
+            Some(true)
+        } else {
+            ((self.clone() - limit).least() > Some(0)).then_some(false)
+        }
+    }
+
+    /// A lower bound, given that every name is at least one.
+    pub(crate) fn least(&self) -> Option<i128> {
+        let factor_least = |factor: &Factor| match factor {
+            Factor::Name(_) => Some(1),
+            Factor::Quotient(dividend, divisor) => match divisor.fixed() {
+                Some(divisor) => dividend.least()?.checked_div_euclid(divisor as i128),
+                None => (dividend.least()? >= 0).then_some(0),
+            },
+        };
+        self.terms()
+            .iter()
+            .try_fold(0i128, |sum, (factors, scale)| {
+                let term = factors.iter().try_fold(*scale, |product, factor| {
+                    let least = factor_least(factor)
+                        .filter(|&least| *scale > 0 && (least >= 0 || factors.len() == 1));
+                    product.checked_mul(least?)
+                });
+                sum.checked_add(term?)
+            })
+    }
+
+    /// Whether the expression is short enough to go on computing with. Repeated products of
+    /// open sizes grow exponentially.
+    pub fn is_simple(&self) -> bool {
+        self.length() <= MAX_SIMPLE_LENGTH
+    }
+
+    fn length(&self) -> usize {
+        let Form::Open(terms) = &self.0 else { return 1 };
+        let length = |factor: &Factor| match factor {
+            Factor::Name(_) => 1,
+            Factor::Quotient(dividend, divisor) => dividend.length() + divisor.length(),
+        };
+        terms.len() + terms.keys().flatten().map(length).sum::<usize>()
+    }
+
     /// The name, if the size is just a named dimension.
     pub fn name(&self) -> Option<&str> {
         let Form::Open(terms) = &self.0 else {
@@ -103,7 +167,8 @@ impl Dim {
             .map_err(|_| Error::InvalidDimension { size: self.clone() })
     }
 
-    pub(crate) fn require_fixed(&self, operation: &'static str) -> Result<usize> {
+    /// The number, or else an error that says which operation needs it.
+    pub fn require_fixed(&self, operation: &'static str) -> Result<usize> {
         self.fixed().ok_or_else(|| Error::OpenDimension {
             operation,
             size: self.clone(),

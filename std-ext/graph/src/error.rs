@@ -46,6 +46,13 @@ pub enum Error {
     NoDevice,
     #[error("the tensor depends on a program's inputs, so it has no value yet")]
     NoValue,
+    #[error("a shape here depends on the inputs' data, so the program can only be run on a host")]
+    NeedsData,
+    /// An operator's own rules are broken, or it is asked for what it cannot do.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{node}: {cause}")]
+    InNode { node: String, cause: Box<Error> },
     #[error(transparent)]
     Transfer(#[from] TransferError<Vec<usize>>),
     /// The device could not compile or run the tensor's history. `kind` is the core's
@@ -78,7 +85,30 @@ impl Error {
         match self {
             Self::Invalid { cause, .. } => Some(cause.kind),
             Self::Evaluation { kind, .. } => *kind,
+            Self::InNode { cause, .. } => cause.kind(),
             _ => None,
+        }
+    }
+
+    /// Whether tracing asked for a value that only a run can give.
+    pub fn needs_data(&self) -> bool {
+        matches!(self.innermost(), Self::NeedsData)
+    }
+
+    /// Whether shapes are at fault, which may go together once their open sizes are known.
+    pub fn concerns_shapes(&self) -> bool {
+        matches!(
+            self.innermost(),
+            Self::ShapeMismatch { .. }
+                | Self::IncompatibleShapes { .. }
+                | Self::OpenDimension { .. }
+        )
+    }
+
+    fn innermost(&self) -> &Self {
+        match self {
+            Self::InNode { cause, .. } => cause.innermost(),
+            _ => self,
         }
     }
 }

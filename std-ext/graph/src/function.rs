@@ -2,7 +2,7 @@
 
 use crate::ir::{Graph, TensorType, ValueId};
 use crate::tensor::trace;
-use crate::{Array, Bindings, Dim, Error, Result, Tensor};
+use crate::{Array, Bindings, Dim, Error, Recipe, Result, Tensor};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use tensorplan_core::DType;
@@ -34,6 +34,48 @@ pub struct Function<D = usize> {
     /// Each has a graph from the inputs to its size.
     #[serde(default = "Vec::new")]
     pub sizes: Vec<(String, Graph<D>)>,
+    /// The sizes that named dimensions have when nothing else gives them one.
+    #[serde(default)]
+    pub default_sizes: Bindings,
+    /// Sizes that must not be negative for the graph to be right.
+    #[serde(default)]
+    pub assumptions: Vec<Dim>,
+    /// How to trace it again, where the graph does not serve. It is not saved.
+    #[serde(skip)]
+    pub recipe: Option<Recipe>,
+}
+
+impl<D> Function<D> {
+    pub(crate) fn new(inputs: Vec<Port<D>>, outputs: Vec<Port<D>>, graph: Graph<D>) -> Self {
+        Self {
+            inputs,
+            outputs,
+            states: Vec::new(),
+            graph,
+            sizes: Vec::new(),
+            default_sizes: Bindings::new(),
+            assumptions: Vec::new(),
+            recipe: None,
+        }
+    }
+}
+
+/// The graph alone, with its inputs and outputs named by their numbers.
+impl From<Graph> for Function {
+    fn from(graph: Graph) -> Self {
+        let port = |&value: &ValueId| Port {
+            name: value.0.to_string(),
+            // A value without a type is left for `check` to report.
+            tensor_type: graph.types.get(value.0).cloned().unwrap_or(TensorType {
+                dtype: DType::Bool,
+                shape: Vec::new(),
+            }),
+            quantization: None,
+        };
+        let [inputs, outputs] =
+            [&graph.inputs, &graph.outputs].map(|values| values.iter().map(port).collect());
+        Self::new(inputs, outputs, graph)
+    }
 }
 
 impl Function {
@@ -60,6 +102,11 @@ impl Function {
 impl Function<Dim> {
     /// The function for particular sizes of the named dimensions.
     pub fn specialize(&self, bindings: &Bindings) -> Result<Function> {
+        let bindings = &self.with_default_sizes(bindings);
+        if let Some(segment) = self.retrace(bindings, None)? {
+            return Ok(segment.function);
+        }
+
         let ports = |ports: &[Port<Dim>]| -> Result<Vec<Port>> {
             let port = |port: &Port<Dim>| {
                 let tensor_type = port.tensor_type.specialize(bindings)?;
@@ -72,12 +119,22 @@ impl Function<Dim> {
             ports.iter().map(port).collect()
         };
         Ok(Function {
-            inputs: ports(&self.inputs)?,
-            outputs: ports(&self.outputs)?,
             states: self.states.clone(),
-            graph: self.graph.specialize(bindings)?,
-            sizes: Vec::new(),
+            ..Function::new(
+                ports(&self.inputs)?,
+                ports(&self.outputs)?,
+                self.graph.specialize(bindings)?,
+            )
         })
+    }
+
+    /// `bindings`, and the default size of each name that they lack.
+    pub fn with_default_sizes(&self, bindings: &Bindings) -> Bindings {
+        self.default_sizes
+            .clone()
+            .into_iter()
+            .chain(bindings.clone())
+            .collect()
     }
 }
 
@@ -98,6 +155,7 @@ pub struct FunctionBuilder {
     outputs: Vec<(String, Tensor)>,
     states: Vec<State>,
     sizes: Vec<(String, Tensor)>,
+    default_sizes: Bindings,
 }
 
 #[derive(Debug)]
@@ -142,6 +200,11 @@ impl FunctionBuilder {
         Ok(name.into())
     }
 
+    /// Gives a named dimension a size for when nothing else gives it one.
+    pub fn default_size(&mut self, name: &str, size: usize) {
+        self.default_sizes.insert(name.to_owned(), size);
+    }
+
     /// Declares a value that persists between runs, and gives it as a run finds it.
     pub fn state(&mut self, initial: Array) -> Result<Tensor> {
         let current = Tensor::placeholder(Tensor::constant(initial.clone()).tensor_type().clone())?;
@@ -175,31 +238,37 @@ impl FunctionBuilder {
         };
         let parameters = tensors(&self.inputs, |state| &state.current);
         let results = tensors(&self.outputs, |state| &state.next);
-        let size = |(name, value)| {
-            Ok((
-                name,
-                trace::closed(&parameters[..self.inputs.len()], &[value])?,
-            ))
-        };
+        let count = self.inputs.len();
+        let size = |(name, value)| Ok((name, trace::closed(&parameters[..count], &[value])?));
         Ok(Function {
             sizes: self.sizes.into_iter().map(size).collect::<Result<_>>()?,
-            graph: trace::closed(&parameters, &results)?,
-            inputs: ports(self.inputs)?,
-            outputs: ports(self.outputs)?,
             states: self.states.into_iter().map(|state| state.initial).collect(),
+            default_sizes: self.default_sizes,
+            ..Function::new(
+                ports(self.inputs)?,
+                ports(self.outputs)?,
+                trace::closed(&parameters, &results)?,
+            )
         })
     }
 }
 
 fn ports(named: Vec<(String, Tensor)>) -> Result<Vec<Port<Dim>>> {
-    let mut names = HashSet::new();
-    let port = |(name, tensor): (String, Tensor)| match names.insert(name.clone()) {
-        true => Ok(Port {
-            name,
-            tensor_type: tensor.tensor_type().clone(),
-            quantization: None,
-        }),
-        false => Err(Error::DuplicateName { name }),
+    let port = |(name, tensor): (String, Tensor)| Port {
+        name,
+        tensor_type: tensor.tensor_type().clone(),
+        quantization: None,
     };
-    named.into_iter().map(port).collect()
+    let ports = Vec::from_iter(named.into_iter().map(port));
+    expect_distinct(&ports).map(|()| ports)
+}
+
+pub(crate) fn expect_distinct(ports: &[Port<Dim>]) -> Result<()> {
+    let mut names = HashSet::new();
+    let repeated = ports.iter().find(|port| !names.insert(&port.name));
+    repeated.map_or(Ok(()), |port| {
+        Err(Error::DuplicateName {
+            name: port.name.clone(),
+        })
+    })
 }

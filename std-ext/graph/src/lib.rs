@@ -12,6 +12,7 @@ mod display;
 mod error;
 mod function;
 pub mod ir;
+mod recipe;
 mod tensor;
 
 pub use array::Array;
@@ -20,8 +21,9 @@ pub use device::{Evaluator, Placed};
 pub use dim::{Bindings, Dim};
 pub use error::{Error, Result, as_text};
 pub use function::{Function, FunctionBuilder, Port};
+pub use recipe::Recipe;
 pub use tensor::{
-    AttentionOptions, AxisSet, ConvOptions, Interpolation, Keep, Operand, PadMode, Random, Tensor,
-    Unique,
+    AttentionOptions, AxisSet, ConvOptions, Interpolation, Keep, Operand, PadMode, Random, Reader,
+    RunSegment, Segment, Tensor, Unique,
 };
 pub use tensorplan_core::DType;

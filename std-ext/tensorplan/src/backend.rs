@@ -10,8 +10,8 @@ use tensorplan_core::ErrorKind;
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::Layout;
 use tensorplan_core::transfer::Engine;
-use tensorplan_graph::ir::{Graph, ValueId};
-use tensorplan_graph::{Array, Evaluator, Function, Port};
+use tensorplan_graph::ir::Graph;
+use tensorplan_graph::{Array, Evaluator, Function};
 
 /// How many histories keep their plans.
 const CACHED_PLANS: usize = 256;
@@ -61,24 +61,7 @@ impl Backend {
 
     fn run(&self, graph: Graph, inputs: &[&Array]) -> Result<Vec<Array>> {
         let compiled = self.plans.get_or_compile(graph, |graph| {
-            let port = |&value: &ValueId| Port {
-                name: value.0.to_string(),
-                tensor_type: graph[value].clone(),
-                quantization: None,
-            };
-            let [inputs, outputs] =
-                [&graph.inputs, &graph.outputs].map(|values| values.iter().map(port).collect());
-            self.compile(
-                &Function {
-                    inputs,
-                    outputs,
-                    states: Vec::new(),
-                    graph: graph.clone(),
-                    sizes: Vec::new(),
-                },
-                &[],
-                Options::new(Interface::Host),
-            )
+            self.compile(&graph.clone().into(), &[], Options::new(Interface::Host))
         })?;
         let spare = || {
             self.spare_memory

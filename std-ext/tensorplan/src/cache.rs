@@ -7,19 +7,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tensorplan_compiler::Compiled;
 
 /// Keeps the plans that were used most recently.
-pub struct PlanCache<K> {
+pub struct PlanCache<K, V = Compiled> {
     capacity: usize,
-    contents: Mutex<Contents<K>>,
+    contents: Mutex<Contents<K, V>>,
 }
 
-struct Contents<K> {
+struct Contents<K, V> {
     /// Each plan, with the time of its last use.
-    plans: HashMap<K, (Arc<Compiled>, u64)>,
+    plans: HashMap<K, (Arc<V>, u64)>,
     clock: u64,
     compilations: usize,
 }
 
-impl<K: Hash + Eq> PlanCache<K> {
+impl<K: Hash + Eq, V> PlanCache<K, V> {
     pub fn new(capacity: usize) -> Self {
         Self {
             capacity,
@@ -32,20 +32,19 @@ impl<K: Hash + Eq> PlanCache<K> {
         }
     }
 
+    pub fn get(&self, key: &K) -> Option<Arc<V>> {
+        let Contents { plans, clock, .. } = &mut *self.lock();
+        let (plan, last_use) = plans.get_mut(key)?;
+        *clock += 1;
+        *last_use = *clock;
+        Some(plan.clone())
+    }
+
     /// Compiling holds no lock, so other threads go on with their own plans.
-    pub fn get_or_compile(
-        &self,
-        key: K,
-        compile: impl FnOnce(&K) -> Result<Compiled>,
-    ) -> Result<Arc<Compiled>> {
-        let mut contents = self.lock();
-        contents.clock += 1;
-        let now = contents.clock;
-        if let Some((plan, last_use)) = contents.plans.get_mut(&key) {
-            *last_use = now;
-            return Ok(plan.clone());
+    pub fn get_or_compile(&self, key: K, compile: impl FnOnce(&K) -> Result<V>) -> Result<Arc<V>> {
+        if let Some(plan) = self.get(&key) {
+            return Ok(plan);
         }
-        drop(contents);
         let plan = Arc::new(compile(&key)?);
         let mut contents = self.lock();
         contents.compilations += 1;
@@ -55,6 +54,8 @@ impl<K: Hash + Eq> PlanCache<K> {
                 .plans
                 .retain(|_, (_, last_use)| Some(*last_use) != oldest);
         }
+        contents.clock += 1;
+        let now = contents.clock;
         contents.plans.insert(key, (plan.clone(), now));
         Ok(plan)
     }
@@ -64,7 +65,7 @@ impl<K: Hash + Eq> PlanCache<K> {
         self.lock().compilations
     }
 
-    fn lock(&self) -> MutexGuard<'_, Contents<K>> {
+    fn lock(&self) -> MutexGuard<'_, Contents<K, V>> {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

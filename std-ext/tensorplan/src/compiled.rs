@@ -1,16 +1,19 @@
 //! A program on a device.
 
 use crate::cache::PlanCache;
+use crate::segments::Stage;
 use crate::{Device, Program, Result, Session};
 use std::sync::Arc;
+use tensorplan_compiler::Options;
 use tensorplan_compiler::report::Report;
-use tensorplan_compiler::{Compiled, Options};
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::Layout;
-use tensorplan_graph::{Array, Bindings, Error as GraphError};
+use tensorplan_graph::{Array, Bindings, Segment};
 
 /// How many sizes of the named dimensions keep their plans.
 const CACHED_PLANS: usize = 16;
+/// The same for a program that runs in segments, where one run takes several plans.
+const CACHED_SEGMENTS: usize = 128;
 
 /// A program that is ready to run. It is `Send` and `Sync`, clones share its plans,
 /// and each thread runs it through a [`Session`] of its own.
@@ -21,19 +24,49 @@ struct Shared {
     program: Program,
     device: Device,
     options: Options,
-    /// By the sizes of the named dimensions, and the strides of any borrowed inputs.
-    plans: PlanCache<(Bindings, Vec<Vec<isize>>)>,
+    plans: PlanCache<Key, Stage>,
+}
+
+/// What a plan is made for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    bindings: Bindings,
+    /// Those of any borrowed inputs.
+    strides: Vec<Vec<isize>>,
+    /// The values that the earlier segments found.
+    pub answers: Vec<Array>,
+}
+
+impl Key {
+    pub fn new(bindings: Bindings, layouts: &[Layout<'_>]) -> Self {
+        let strides = layouts
+            .iter()
+            .map(|layout| layout.strides().to_vec())
+            .collect();
+        Self {
+            bindings,
+            strides,
+            answers: Vec::new(),
+        }
+    }
 }
 
 impl CompiledProgram {
     /// With open dimensions, planning waits until their sizes are known.
     pub(crate) fn new(program: Program, device: Device, options: Options) -> Result<Self> {
+        let function = program.function();
+        let is_whole = function.sizes.is_empty() && function.obstacle().is_none();
+        let plans = PlanCache::new(if is_whole {
+            CACHED_PLANS
+        } else {
+            CACHED_SEGMENTS
+        });
         let compiled = Self(
             Shared {
                 program,
                 device,
                 options,
-                plans: PlanCache::new(CACHED_PLANS),
+                plans,
             }
             .into(),
         );
@@ -58,7 +91,7 @@ impl CompiledProgram {
 
     /// The kernels and buffers of the plan for these sizes of the named dimensions.
     pub fn report(&self, bindings: &Bindings) -> Result<Report> {
-        Ok(self.plan_for(bindings.clone(), &[])?.report.clone())
+        Ok(self.whole_plan(bindings)?.compiled.report.clone())
     }
 
     /// How many plans have been compiled so far.
@@ -66,64 +99,60 @@ impl CompiledProgram {
         self.0.plans.compilations()
     }
 
-    /// The only plan, if there are no open dimensions.
-    pub(crate) fn fixed_plan(&self) -> Result<Option<Arc<Compiled>>> {
-        let mut sizes = self
-            .program()
-            .inputs()
+    /// The plan that needs no inputs to choose it, if there is one.
+    pub(crate) fn fixed_plan(&self) -> Result<Option<Arc<Stage>>> {
+        let function = self.program().function();
+        let mut sizes = function
+            .inputs
             .iter()
             .flat_map(|port| &port.tensor_type.shape);
-        (sizes.all(|size| size.fixed().is_some()) && self.program().function().sizes.is_empty())
-            .then(|| self.plan_for(Bindings::new(), &[]))
+        let is_fixed = sizes.all(|size| size.evaluate(&function.default_sizes).is_ok());
+        (is_fixed && function.sizes.is_empty() && function.obstacle().is_none())
+            .then(|| self.whole_plan(&Bindings::new()))
             .transpose()
     }
 
-    /// The plan for these inputs, by their shapes and by any sizes that depend on their data.
-    pub(crate) fn plan_for_arrays(&self, inputs: &[&Array]) -> Result<Arc<Compiled>> {
-        let types: Vec<_> = inputs.iter().map(|input| input.tensor_type()).collect();
-        let mut bindings = self.program().bind(&types, Bindings::new())?;
-        for (name, graph) in &self.program().function().sizes {
-            let graph = graph.specialize(&bindings)?;
-            graph.check()?;
-            let values = self.device().evaluate(graph, inputs)?;
-            let value = values
-                .first()
-                .and_then(|value| value.as_slice::<i64>().ok()?.first().copied());
-            let size = value
-                .and_then(|value| value.try_into().ok())
-                .ok_or_else(|| GraphError::InvalidDimension {
-                    size: name.as_str().into(),
-                })?;
-            if bindings.insert(name.clone(), size).is_some() {
-                return Err(GraphError::DuplicateName { name: name.clone() }.into());
-            }
+    /// The plan for these sizes, if no data has to be read to find it.
+    fn whole_plan(&self, bindings: &Bindings) -> Result<Arc<Stage>> {
+        let function = self.program().function();
+        let key = Key::new(function.with_default_sizes(bindings), &[]);
+        if let Some(stage) = self.cached(&key).filter(|stage| stage.is_last) {
+            return Ok(stage);
         }
-        self.plan_for(bindings, &[])
+        self.compile(
+            key,
+            Segment {
+                function: function.specialize(bindings)?,
+                carried: Vec::new(),
+            },
+            true,
+            &[],
+        )
     }
 
-    /// `layouts` are those of borrowed inputs; none means that all are dense.
-    pub(crate) fn plan_for(
+    pub(crate) fn cached(&self, key: &Key) -> Option<Arc<Stage>> {
+        self.0.plans.get(key)
+    }
+
+    pub(crate) fn compile(
         &self,
-        bindings: Bindings,
+        key: Key,
+        Segment { function, carried }: Segment,
+        is_last: bool,
         layouts: &[Layout<'_>],
-    ) -> Result<Arc<Compiled>> {
+    ) -> Result<Arc<Stage>> {
         let Shared {
-            program,
             device,
             options,
             plans,
+            ..
         } = &*self.0;
-        let key = (
-            bindings,
-            layouts
-                .iter()
-                .map(|layout| layout.strides().to_vec())
-                .collect(),
-        );
-        plans.get_or_compile(key, |(bindings, _)| {
-            device
-                .backend
-                .compile(&program.function().specialize(bindings)?, layouts, *options)
+        plans.get_or_compile(key, |_| {
+            Ok(Stage {
+                compiled: device.backend.compile(&function, layouts, *options)?,
+                carried,
+                is_last,
+            })
         })
     }
 

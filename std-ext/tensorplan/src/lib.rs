@@ -32,6 +32,7 @@ mod error;
 mod memory;
 mod outputs;
 mod program;
+mod segments;
 mod session;
 
 pub use compiled::CompiledProgram;
@@ -47,9 +48,9 @@ pub use tensorplan_core::{
 };
 #[cfg(feature = "cpu")]
 pub use tensorplan_cpu as cpu;
-pub use tensorplan_formats::{self as formats, npy, npz, safetensors};
+pub use tensorplan_formats::{self as formats, CustomNode, CustomOperators, npy, npz, safetensors};
 pub use tensorplan_graph::ir::TensorType;
 pub use tensorplan_graph::{
     self as graph, Array, AttentionOptions, Bindings, ConvOptions, Dim, Function, FunctionBuilder,
-    Interpolation, Keep, PadMode, Placed, Port, Random, Tensor, Unique, shape,
+    Interpolation, Keep, PadMode, Placed, Port, Random, Reader, Tensor, Unique, shape,
 };

@@ -1,10 +1,12 @@
 //! The memory and state of one user of a compiled program.
 
 use crate::memory::Memory;
+use crate::segments::{self, Prepared};
 use crate::{CompiledProgram, Error, Outputs, Result};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 use tensorplan_compiler::Compiled;
+use tensorplan_compiler::report::Report;
 use tensorplan_core::kernel::Target;
 use tensorplan_core::plan::{Run, Source};
 use tensorplan_core::tensor::Input;
@@ -15,8 +17,10 @@ use tensorplan_graph::{Array, Bindings, Tensor};
 pub struct Session {
     program: CompiledProgram,
     /// The plan for the shapes of the last run on arrays.
-    plan: Option<Arc<Compiled>>,
+    plan: Option<Prepared>,
     memory: Memory,
+    /// For the segments before the last, which have no part in the state.
+    early_memory: Memory,
 }
 
 /// A step that has just run.
@@ -34,11 +38,16 @@ pub struct StepEvent<'a> {
 impl Session {
     pub(crate) fn new(program: CompiledProgram) -> Result<Self> {
         let (plan, mut memory) = (program.fixed_plan()?, Memory::new()?);
-        plan.iter().try_for_each(|plan| memory.fit(plan))?;
+        plan.iter()
+            .try_for_each(|stage| memory.fit(&stage.compiled))?;
         Ok(Self {
             program,
-            plan,
+            plan: plan.map(|stage| Prepared {
+                stage,
+                kept: Vec::new(),
+            }),
             memory,
+            early_memory: Memory::new()?,
         })
     }
 
@@ -48,18 +57,9 @@ impl Session {
         inputs: impl IntoIterator<Item = (&'a str, &'a Array)>,
     ) -> Result<Outputs> {
         let inputs = self.program.program().order_inputs(inputs)?;
-        let compiled = select_plan(&self.program, &mut self.plan, &mut self.memory, &inputs)?;
-        let (mut arrays, sources) = (
-            Memory::outputs_for(compiled)?,
-            inputs.iter().map(|input| input.bytes().into()),
-        );
-        self.memory.run(compiled, sources, &mut arrays, |run| {
-            self.program.target().finish(run)
-        })?;
-        Ok(Outputs {
-            program: self.program.program().clone(),
-            arrays,
-        })
+        let mut outputs = self.allocate_outputs(&inputs)?;
+        self.execute(&inputs, &mut outputs, |target, run| target.finish(run))?;
+        Ok(outputs)
     }
 
     /// Runs on named tensors, which must be on the program's device or on none, and gives the
@@ -103,21 +103,27 @@ impl Session {
                 shape: input.layout().shape().to_vec(),
             })
             .collect();
-        let compiled = self.program.plan_for(
-            program.bind(&types, Bindings::new())?,
-            &Vec::from_iter(inputs.iter().map(Input::layout)),
-        )?;
+        let layouts = Vec::from_iter(inputs.iter().map(Input::layout));
         let sources = inputs
             .into_iter()
             .map(Source::try_from)
             .collect::<Result<Vec<_>, _>>()?;
-        let mut arrays = Memory::outputs_for(&compiled)?;
-        self.memory.fit(&compiled)?;
+        let bindings = program.bind(&types, Bindings::new())?;
+        let Prepared { stage, kept } = segments::prepare(
+            &self.program,
+            bindings,
+            &layouts,
+            &sources,
+            &mut self.early_memory,
+        )?;
+
+        let mut arrays = Memory::outputs_for(&stage.compiled)?;
+        let sources = sources.into_iter().chain(stage.carried(&kept));
+        self.memory.fit(&stage.compiled)?;
         self.memory
-            .run(&compiled, sources.into_iter(), &mut arrays, |run| {
+            .run(&stage.compiled, sources, &mut arrays, |run| {
                 self.program.target().finish(run)
             })?;
-
         Ok(Outputs {
             program: program.clone(),
             arrays,
@@ -126,12 +132,7 @@ impl Session {
 
     /// Outputs of the types that these inputs lead to, for [`Self::run_into`].
     pub fn allocate_outputs(&mut self, inputs: &[&Array]) -> Result<Outputs> {
-        let arrays = Memory::outputs_for(select_plan(
-            &self.program,
-            &mut self.plan,
-            &mut self.memory,
-            inputs,
-        )?)?;
+        let arrays = Memory::outputs_for(self.select_plan(inputs)?)?;
         Ok(Outputs {
             program: self.program.program().clone(),
             arrays,
@@ -141,6 +142,7 @@ impl Session {
     /// Runs on inputs in the program's order. While their shapes stay the same, no size
     /// depends on their data, and no clone shares an output, this allocates nothing.
     pub fn run_into(&mut self, inputs: &[&Array], outputs: &mut [Array]) -> Result<()> {
+        self.select_plan(inputs)?;
         self.execute(inputs, outputs, |target, run| target.finish(run))
     }
 
@@ -151,6 +153,7 @@ impl Session {
         outputs: &mut [Array],
         mut observer: impl FnMut(StepEvent<'_>),
     ) -> Result<()> {
+        self.select_plan(inputs)?;
         self.execute(inputs, outputs, |target, run| {
             while let Some(mut job) = run.next_job()? {
                 let (step, start) = (job.step().unwrap_or_default(), Instant::now());
@@ -165,49 +168,71 @@ impl Session {
         })
     }
 
+    /// The kernels and buffers of the plan for these inputs. If their data decides shapes, the
+    /// segments that find those are run, and the report is of the last segment.
+    pub fn report(&mut self, inputs: &[&Array]) -> Result<Report> {
+        Ok(self.select_plan(inputs)?.report.clone())
+    }
+
     /// Returns to the program's initial state.
     pub fn reset(&mut self) {
         self.memory.reset();
     }
 
+    /// Runs the plan that was just selected.
     fn execute(
         &mut self,
         inputs: &[&Array],
         outputs: &mut [Array],
         drive: impl FnOnce(&dyn Target, &mut Run<'_>) -> tensorplan_core::Result<()>,
     ) -> Result<()> {
-        let compiled = select_plan(&self.program, &mut self.plan, &mut self.memory, inputs)?;
-        self.memory.run(
-            compiled,
-            inputs.iter().map(|input| input.bytes().into()),
-            outputs,
-            |run| drive(self.program.target(), run),
-        )
+        let Prepared { stage, kept } = self.plan.as_ref().expect("a plan was just selected");
+        let sources = inputs
+            .iter()
+            .map(|input| input.bytes().into())
+            .chain(stage.carried(kept));
+        self.memory.run(&stage.compiled, sources, outputs, |run| {
+            drive(self.program.target(), run)
+        })
     }
-}
 
-/// The current plan if the inputs suit it, and else theirs, which becomes current.
-#[inline]
-fn select_plan<'a>(
-    program: &CompiledProgram,
-    current: &'a mut Option<Arc<Compiled>>,
-    memory: &mut Memory,
-    inputs: &[&Array],
-) -> Result<&'a Compiled> {
-    let suits = |plan: &Compiled| {
-        plan.inputs.len() == inputs.len()
-            && plan
-                .inputs
-                .iter()
-                .zip(inputs)
-                .all(|(port, input)| input.has_type(&port.tensor_type))
-    };
-    if !current.as_deref().is_some_and(suits) || !program.program().function().sizes.is_empty() {
-        let plan = program.plan_for_arrays(inputs)?;
-        memory.fit(&plan)?;
-        *current = Some(plan);
+    /// The current plan if the inputs suit it, and else theirs, which becomes current.
+    #[inline]
+    fn select_plan(&mut self, inputs: &[&Array]) -> Result<&Compiled> {
+        let suits = |Prepared { stage, kept }: &Prepared| {
+            let ports = &stage.compiled.inputs;
+            kept.is_empty()
+                && ports.len() == inputs.len()
+                && ports
+                    .iter()
+                    .zip(inputs)
+                    .all(|(port, input)| input.has_type(&port.tensor_type))
+        };
+        if !self.plan.as_ref().is_some_and(suits) {
+            self.plan = Some(self.prepare(inputs)?);
+        }
+        Ok(&self
+            .plan
+            .as_ref()
+            .expect("a plan was just selected")
+            .stage
+            .compiled)
     }
-    Ok(current.as_deref().expect("a plan was just selected"))
+
+    fn prepare(&mut self, inputs: &[&Array]) -> Result<Prepared> {
+        let types = Vec::from_iter(inputs.iter().map(|input| input.tensor_type()));
+        let sources = Vec::from_iter(inputs.iter().map(|input| input.bytes().into()));
+        let bindings = self.program.program().bind(&types, Bindings::new())?;
+        let prepared = segments::prepare(
+            &self.program,
+            bindings,
+            &[],
+            &sources,
+            &mut self.early_memory,
+        )?;
+        self.memory.fit(&prepared.stage.compiled)?;
+        Ok(prepared)
+    }
 }
 
 impl std::fmt::Debug for Session {

@@ -75,6 +75,15 @@ impl TensorType {
 }
 
 impl<D> Graph<D> {
+    pub(crate) fn empty() -> Self {
+        Self {
+            types: vec![],
+            inputs: vec![],
+            nodes: vec![],
+            outputs: vec![],
+        }
+    }
+
     /// A new value, which a node or the list of inputs must then define.
     pub fn add_value(&mut self, tensor_type: TensorType<D>) -> ValueId {
         self.types.push(tensor_type);

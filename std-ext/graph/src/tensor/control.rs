@@ -93,6 +93,42 @@ impl Tensor {
         Ok(result)
     }
 
+    /// Applies `body` a number of times, to the `i64` number of the step and the carried values.
+    /// It gives the next carried values and then any others, which are stacked along a new first
+    /// axis. The result is the last carried values, and then those stacks.
+    pub fn repeat_stacking(
+        steps: impl Into<Dim>,
+        initial: &[Self],
+        body: impl Fn(&Self, &[Self]) -> Result<Vec<Self>>,
+    ) -> Result<Vec<Self>> {
+        let (steps, count) = (steps.into(), initial.len());
+        let mut start = [&[Self::zeros(DType::I64, [0; 0])?], initial].concat();
+        // The stacks must exist before the loop, so a first trace finds their types.
+        let trial = Body::trace(&start, |carried| body(&carried[0], &carried[1..]))?;
+        for result in trial.results.iter().skip(count) {
+            start.push(Self::zeros(
+                result.dtype(),
+                [&steps].into_iter().chain(result.shape()),
+            )?);
+        }
+        let end = Self::from_size(&steps, DType::I64)?;
+        let bound = steps
+            .fixed()
+            .and_then(|steps| steps.try_into().ok())
+            .unwrap_or(u32::MAX);
+        let advance = |carried: &[Self]| {
+            let (step, mut results) = (&carried[0], body(&carried[0], &carried[1..=count])?);
+            for (result, stack) in results.iter_mut().skip(count).zip(&carried[1 + count..]) {
+                *result = stack.scatter(step, result.unsqueeze(0)?, 0)?;
+            }
+            Ok([vec![step.add(step.literal(1)?)?], results].concat())
+        };
+        Ok(
+            Self::repeat_while(&start, bound, |carried| carried[0].less(&end), advance)?
+                .split_off(1),
+        )
+    }
+
     /// Starts from `initial` and applies `body` while `condition` gives true. A run
     /// fails if that takes more than `bound` iterations.
     pub fn repeat_while(

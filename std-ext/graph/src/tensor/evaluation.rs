@@ -130,7 +130,7 @@ impl Tensor {
         Ok(elements[0])
     }
 
-    fn known(&self) -> Option<Array> {
+    pub(super) fn known(&self) -> Option<Array> {
         match &*self.record.source() {
             Source::Data(arrays) => Some(arrays[self.output].clone()),
             Source::Op {

@@ -17,13 +17,18 @@ impl Tensor {
     /// The same, in the dtype that the sums have: `f32` for narrow floats, and `i32` for
     /// narrow integers, which may then differ from each other.
     pub fn matmul_wide(&self, other: &Self) -> Result<Self> {
-        if ![self, other]
-            .iter()
-            .all(|factor| factor.dtype().is_integer() && factor.dtype().size() < 4)
-        {
-            self.expect_same_dtype("matmul", other)?;
-        }
+        self.expect_factor("matmul", other)?;
         self.matmul_into(other, accumulator(self.dtype()))
+    }
+
+    /// Fails unless both have one dtype, or both are narrow integers.
+    pub(super) fn expect_factor(&self, operation: &'static str, other: &Self) -> Result<()> {
+        let is_narrow = |factor: &Self| factor.dtype().is_integer() && factor.dtype().size() < 4;
+        if is_narrow(self) && is_narrow(other) {
+            Ok(())
+        } else {
+            self.expect_same_dtype(operation, other)
+        }
     }
 
     fn matmul_into(&self, other: &Self, dtype: DType) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! The tensor itself: a handle on the record of how it is made.
 
+use super::sizes::Known;
 use crate::error::During;
 use crate::ir::{Op, TensorType};
 use crate::{Array, Dim, Error, Evaluator, Result};
@@ -36,6 +37,8 @@ pub(super) struct Record {
     pub is_symbolic: bool,
     pub name: OnceLock<Arc<str>>,
     pub must_fuse: AtomicBool,
+    /// Its elements, once shape arithmetic has looked at them.
+    pub known: OnceLock<Option<Arc<[Known]>>>,
     source: Mutex<Source>,
 }
 
@@ -258,6 +261,7 @@ impl Tensor {
             is_symbolic,
             name: OnceLock::new(),
             must_fuse: false.into(),
+            known: OnceLock::new(),
             source: source.into(),
         };
         Self {
@@ -276,7 +280,7 @@ impl Tensor {
     }
 
     /// The index of an axis, which counts from the end when it is negative.
-    pub(crate) fn axis(&self, operation: &'static str, axis: isize) -> Result<usize> {
+    pub fn axis(&self, operation: &'static str, axis: isize) -> Result<usize> {
         resolve_axis(axis, self.rank()).during(operation)
     }
 

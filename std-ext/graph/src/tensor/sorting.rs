@@ -38,7 +38,8 @@ impl Tensor {
         self.sorted_prefix(count.into(), axis, true)
     }
 
-    fn sorted_prefix(&self, count: Dim, axis: isize, descending: bool) -> Result<(Self, Self)> {
+    /// The first `count` elements of [`Self::sort`], and their indices.
+    pub fn sorted_prefix(&self, count: Dim, axis: isize, descending: bool) -> Result<(Self, Self)> {
         self.expect_dtype("sort", |dtype| !dtype.is_complex())?;
         let lines = self.move_axis(axis, -1)?;
         let shape = [&lines.shape()[..self.rank() - 1], &[count]].concat();

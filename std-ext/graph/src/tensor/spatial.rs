@@ -68,15 +68,22 @@ impl Tensor {
     /// The convolution by weights of `[filters, channels / groups, …]`. The number of groups
     /// follows from the shapes. A bias, an activation and a residual that follow are fused into it.
     pub fn conv(&self, weights: &Self, options: ConvOptions<'_>) -> Result<Self> {
+        self.expect_same_dtype("conv", weights)?;
+        self.sweep(weights, options, self.dtype())
+    }
+
+    /// The same, in the dtype that the sums have, as for [`Self::matmul_wide`].
+    pub fn conv_wide(&self, weights: &Self, options: ConvOptions<'_>) -> Result<Self> {
+        self.expect_factor("conv", weights)?;
+        self.sweep(weights, options, accumulator(self.dtype()))
+    }
+
+    fn sweep(&self, weights: &Self, options: ConvOptions<'_>, dtype: DType) -> Result<Self> {
         let sizes = self.filter_sizes("conv", weights)?;
-        self.convolve(
-            "conv",
-            weights,
-            options
-                .windows(&sizes[2..], &[1])
-                .and_then(|windows| Windows::new(&windows))
-                .during("conv")?,
-        )
+        let windows = options
+            .windows(&sizes[2..], &[1])
+            .and_then(|windows| Windows::new(&windows));
+        self.convolve("conv", weights, windows.during("conv")?, dtype)
     }
 
     /// The transposed convolution by weights of `[channels, filters / groups, …]`. The padding
@@ -89,6 +96,7 @@ impl Tensor {
         output_padding: &[usize],
     ) -> Result<Self> {
         let operation = "conv_transpose";
+        self.expect_same_dtype(operation, weights)?;
         let sizes = self.filter_sizes(operation, weights)?;
         if self.size(1)? != sizes[0] || groups == 0 || !sizes[0].is_multiple_of(groups) {
             return Err(self.incompatible(operation, weights.shape()));
@@ -119,7 +127,7 @@ impl Tensor {
             .and_then(|windows| windows.spread(&spacing))
             .during(operation)?;
         (0..taps.len()).try_fold(
-            self.convolve(operation, &mirrored, windows)?,
+            self.convolve(operation, &mirrored, windows, self.dtype())?,
             |result, axis| {
                 let [before, after] =
                     [0, 1].map(|end| forward[axis].padding[end].saturating_sub(reach(axis, end)));
@@ -217,7 +225,6 @@ impl Tensor {
     }
 
     fn filter_sizes(&self, operation: &'static str, weights: &Self) -> Result<Vec<usize>> {
-        self.expect_same_dtype(operation, weights)?;
         self.expect_dtype(operation, |dtype| dtype != DType::Bool)?;
         if self.rank() != weights.rank() || self.rank() < 3 {
             Err(self.incompatible(operation, weights.shape()))
@@ -226,7 +233,13 @@ impl Tensor {
         }
     }
 
-    fn convolve(&self, operation: &'static str, weights: &Self, windows: Windows) -> Result<Self> {
+    fn convolve(
+        &self,
+        operation: &'static str,
+        weights: &Self,
+        windows: Windows,
+        dtype: DType,
+    ) -> Result<Self> {
         let (channels, sizes) = (
             self.size(1)?.require_fixed(operation)?,
             weights.fixed_shape()?,
@@ -237,10 +250,10 @@ impl Tensor {
         {
             return Err(self.incompatible(operation, weights.shape()));
         }
-        let sums = if self.dtype().is_integer() {
-            accumulator(self.dtype())
+        let sums = if dtype.is_integer() {
+            accumulator(dtype)
         } else {
-            self.dtype()
+            dtype
         };
         Self::apply(
             Op::Conv(windows),
@@ -248,7 +261,7 @@ impl Tensor {
             sums,
             self.swept(operation, sizes[0].into(), windows)?,
         )?
-        .cast(self.dtype())
+        .cast(dtype)
     }
 
     /// The shape that windows over this tensor give.

@@ -48,12 +48,7 @@ impl History {
 
     /// The graph from `inputs`, which must include the boundary, to `results`.
     pub fn graph(&self, inputs: &[Tensor], results: &[Tensor]) -> Result<Graph<Dim>> {
-        let mut graph = Graph {
-            types: vec![],
-            inputs: vec![],
-            nodes: vec![],
-            outputs: vec![],
-        };
+        let mut graph = Graph::empty();
         let mut values = HashMap::new();
         for input in inputs {
             let value = graph.add_value(input.tensor_type().clone());

@@ -253,17 +253,14 @@ impl Tensor {
     }
 
     /// Both tensors, broadcast to the shape that they have in common.
-    pub(crate) fn broadcast_with(
-        &self,
-        operation: &'static str,
-        other: &Self,
-    ) -> Result<[Self; 2]> {
+    pub fn broadcast_with(&self, operation: &'static str, other: &Self) -> Result<[Self; 2]> {
         let shape = broadcast_shape(self.shape(), other.shape());
         let shape = shape.ok_or_else(|| self.incompatible(operation, other.shape()))?;
         Ok([self.broadcast_to(&shape)?, other.broadcast_to(&shape)?])
     }
 
-    pub(crate) fn incompatible(&self, operation: &'static str, other: &[Dim]) -> Error {
+    /// The error for an operation that cannot join this tensor's shape with another.
+    pub fn incompatible(&self, operation: &'static str, other: &[Dim]) -> Error {
         Error::IncompatibleShapes {
             operation,
             left: self.shape().to_vec(),
