@@ -51,6 +51,21 @@ impl Multiplier {
             -self.exponent.clamp(-31, 0) as u32,
         )
     }
+
+    /// A 64-bit sum times this factor, which is first rounded to 16 bits. The product is
+    /// rounded once, half up.
+    #[inline(always)]
+    pub fn apply_wide(self, value: i64) -> i64 {
+        let (mantissa, shift) = self.narrowed();
+        (value.wrapping_mul(mantissa.into()) >> (shift - 1)).wrapping_add(1) >> 1
+    }
+
+    /// The factor as a 16-bit mantissa, over two to a positive power.
+    #[inline(always)]
+    pub fn narrowed(self) -> (i16, u32) {
+        let mantissa = self.mantissa.saturating_add(1 << 15) >> 16;
+        (mantissa as i16, (15 - self.exponent.clamp(-31, 14)) as u32)
+    }
 }
 
 /// The last stage of an int8 operator: add the zero point, then clamp. A fused
@@ -117,9 +132,8 @@ pub fn rounding_shift(value: i32, shift: u32) -> i32 {
     (value >> shift) + i32::from(value & mask > threshold)
 }
 
-/// `eˣ` in Q0.31, for `x ≤ 0` in Q5.26.
-pub fn exp_of_negative(x: i32) -> i32 {
-    const QUARTER: i32 = 1 << 24;
+/// `eˣ` in Q0.31, for `x ≤ 0` with up to five bits before its point.
+pub fn exp_of_negative(x: i32, integer_bits: u32) -> i32 {
     const EXP_OF_MINUS_AN_EIGHTH: i32 = 1_895_147_668;
     const THIRD: i32 = 715_827_883;
     /// `exp(−2ᵏ)` for k from −2 to 4.
@@ -136,14 +150,15 @@ pub fn exp_of_negative(x: i32) -> i32 {
         return i32::MAX;
     }
     // A Taylor series about −1/8 covers [−1/4, 0); each bit of the rest is a factor.
-    let fraction = (x & (QUARTER - 1)) - QUARTER;
-    let y = (fraction << 5) + (1 << 28);
+    let quarter = 1 << (29 - integer_bits);
+    let fraction = (x & (quarter - 1)) - quarter;
+    let y = (fraction << integer_bits) + (1 << 28);
     let square = multiply_q31(y, y);
     let (cube, fourth) = (multiply_q31(square, y), multiply_q31(square, square));
     let higher = multiply_q31(rounding_shift(fourth, 2) + cube, THIRD) + square;
     let series = y + rounding_shift(higher, 1);
     let near = EXP_OF_MINUS_AN_EIGHTH.wrapping_add(multiply_q31(EXP_OF_MINUS_AN_EIGHTH, series));
-    let quarters = (fraction - x) / QUARTER;
+    let quarters = (fraction - x) / quarter;
     let factors = POWERS
         .iter()
         .enumerate()

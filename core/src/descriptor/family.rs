@@ -290,9 +290,10 @@ impl<'a> Descriptor<'a> {
     pub fn macs(&self, layouts: &[Layout<'_>]) -> u64 {
         let last = |layout: &Layout<'_>| layout.shape()[layout.rank() - 1];
         let (results, each) = match (self, layouts) {
-            (Self::Conv(_) | Self::Quantized(Quantized::Conv(_)), [_, weights, .., output]) => {
-                (output.elements(), weights.shape()[1..].iter().product())
-            }
+            (
+                Self::Conv(_) | Self::Quantized(Quantized::Conv(_) | Quantized::WideConv(_)),
+                [_, weights, .., output],
+            ) => (output.elements(), weights.shape()[1..].iter().product()),
             (Self::Gemm(_), [left, .., output]) => (output.elements(), last(left)),
             (Self::Attention(_), [queries, keys, .., output]) => (
                 output.elements() + queries.elements(),

@@ -10,6 +10,7 @@ mod lines;
 mod operands;
 mod products;
 mod quantized;
+mod quantized_wide;
 mod spatial;
 mod window;
 
@@ -21,5 +22,6 @@ pub use products::{Attention, Gemm, GemmGroup, GroupedGemm, accumulator};
 pub use quantized::{
     PoolKind, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax, Summand,
 };
+pub use quantized_wide::QuantizedWideConv;
 pub use spatial::{Conv, Pool, Pooling, Windows};
 pub use window::Window;

@@ -1,13 +1,13 @@
 //! TensorFlow Lite's int8 operators. Images are `[batch, height, width, channels]`.
 
-use super::operands::expect_shape;
-use super::{OperandSet, Window};
+use super::operands::{expect_defined, expect_shape};
+use super::{OperandSet, QuantizedWideConv, Window};
 use crate::fixed_point::{Multiplier, OutputRange};
 use crate::tensor::Layout;
 use crate::{DType, ErrorKind, Result};
 use bytemuck::{Pod, Zeroable};
 
-/// One of the int8 operators. Its operands are dense.
+/// One of the quantised operators. Its operands are dense.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[allow(missing_docs)]
@@ -16,6 +16,10 @@ pub enum Quantized {
     Add(QuantizedAdd),
     Pool(QuantizedPool),
     Softmax(QuantizedSoftmax),
+    WideConv(QuantizedWideConv),
+    /// For each element of the first input, whose dtype has one byte, the entry of the second
+    /// that this byte indexes. The table has 256 entries, of up to four bytes.
+    Lookup,
 }
 
 impl Quantized {
@@ -26,6 +30,8 @@ impl Quantized {
             Self::Add(_) => "quantized add",
             Self::Pool(_) => "quantized pool",
             Self::Softmax(_) => "quantized softmax",
+            Self::WideConv(_) => "16-bit convolution",
+            Self::Lookup => "lookup",
         }
     }
 
@@ -33,7 +39,8 @@ impl Quantized {
     pub fn inputs(&self) -> usize {
         match self {
             Self::Conv(conv) => 4 + usize::from(conv.residual.is_some()),
-            Self::Add(_) => 2,
+            Self::WideConv(_) => 4,
+            Self::Add(_) | Self::Lookup => 2,
             Self::Pool(_) | Self::Softmax(_) => 1,
         }
     }
@@ -44,6 +51,8 @@ impl Quantized {
             Self::Add(add) => add.check_fields(),
             Self::Pool(pool) => pool.check_fields(),
             Self::Softmax(softmax) => softmax.check_fields(),
+            Self::WideConv(conv) => conv.check_fields(),
+            Self::Lookup => Ok(()),
         }
     }
 
@@ -53,6 +62,8 @@ impl Quantized {
             Self::Add(_) => QuantizedAdd::check(&[inputs[0], inputs[1], output]),
             Self::Pool(pool) => pool.check(inputs[0], output),
             Self::Softmax(_) => QuantizedSoftmax::check(inputs[0], output),
+            Self::WideConv(conv) => conv.check(inputs, output),
+            Self::Lookup => check_lookup(inputs[0], inputs[1], output),
         }
     }
 }
@@ -90,9 +101,7 @@ impl QuantizedConv {
 
     /// The shape of the output for an image and weights of these shapes.
     pub fn output_shape(&self, image: &[usize], weights: &[usize]) -> Result<[usize; 4]> {
-        ErrorKind::expect_size("rank of the weights", 4, weights.len())?;
-        let [batch, height, width, _] = swept_shape(&self.window, image)?;
-        Ok([batch, height, width, weights[0]])
+        convolved_shape(&self.window, image, weights)
     }
 
     fn check_fields(&self) -> Result<()> {
@@ -109,28 +118,7 @@ impl QuantizedConv {
             ErrorKind::expect_dtype(dtype, input.dtype())?;
         }
         ErrorKind::expect_dtype(DType::I8, output.dtype())?;
-        let [image, weights, bias, multipliers] = [0, 1, 2, 3].map(|input| inputs[input].shape());
-        let shape = self.output_shape(image, weights)?;
-        let (channels, filters, group_channels) = (image[3], weights[0], weights[3]);
-        ErrorKind::InvalidProblem("a convolution needs at least one channel and one filter")
-            .unless(channels > 0 && filters > 0 && group_channels > 0)?;
-        let what = "input channels, by the weights";
-        ErrorKind::SizeMismatch {
-            what,
-            expected: group_channels,
-            got: channels,
-        }
-        .unless(channels % group_channels == 0)?;
-        ErrorKind::InvalidProblem("the filters do not divide evenly among the groups")
-            .unless(filters % (channels / group_channels) == 0)?;
-        ErrorKind::expect_size("height of the weights", self.window[0].size, weights[1])?;
-        ErrorKind::expect_size("width of the weights", self.window[1].size, weights[2])?;
-        ErrorKind::expect_size("rank of the bias", 1, bias.len())?;
-        ErrorKind::expect_size("length of the bias", filters, bias[0])?;
-        ErrorKind::InvalidProblem("the multipliers must be [1, 2] or [filters, 2]")
-            .unless(multipliers == [1, 2] || multipliers == [filters, 2])?;
-        let mut results = inputs[4..].iter().chain([&output]);
-        results.try_for_each(|result| expect_shape(&shape, result.shape()))
+        check_convolution_shapes(&self.window, inputs, output)
     }
 }
 
@@ -299,6 +287,49 @@ impl QuantizedSoftmax {
         ErrorKind::InvalidAxis { axis: -1, rank: 0 }.unless(input.rank() > 0)?;
         expect_shape(input.shape(), output.shape())
     }
+}
+
+pub(super) fn check_convolution_shapes(
+    window: &[Window; 2],
+    inputs: &[Layout<'_>],
+    output: Layout<'_>,
+) -> Result<()> {
+    let [image, weights, bias, multipliers] = [0, 1, 2, 3].map(|input| inputs[input].shape());
+    let shape = convolved_shape(window, image, weights)?;
+    let (channels, filters, group_channels) = (image[3], weights[0], weights[3]);
+    ErrorKind::InvalidProblem("a convolution needs at least one channel and one filter")
+        .unless(channels > 0 && filters > 0 && group_channels > 0)?;
+    let what = "input channels, by the weights";
+    ErrorKind::SizeMismatch {
+        what,
+        expected: group_channels,
+        got: channels,
+    }
+    .unless(channels % group_channels == 0)?;
+    ErrorKind::InvalidProblem("the filters do not divide evenly among the groups")
+        .unless(filters % (channels / group_channels) == 0)?;
+    ErrorKind::expect_size("height of the weights", window[0].size, weights[1])?;
+    ErrorKind::expect_size("width of the weights", window[1].size, weights[2])?;
+    ErrorKind::expect_size("rank of the bias", 1, bias.len())?;
+    ErrorKind::expect_size("length of the bias", filters, bias[0])?;
+    ErrorKind::InvalidProblem("the multipliers must be [1, 2] or [filters, 2]")
+        .unless(multipliers == [1, 2] || multipliers == [filters, 2])?;
+    let mut results = inputs[4..].iter().chain([&output]);
+    results.try_for_each(|result| expect_shape(&shape, result.shape()))
+}
+
+fn check_lookup(keys: Layout<'_>, table: Layout<'_>, output: Layout<'_>) -> Result<()> {
+    expect_defined("lookup", keys.dtype(), keys.dtype().size() == 1)?;
+    expect_defined("lookup", table.dtype(), table.dtype().size() <= 4)?;
+    ErrorKind::expect_dtype(table.dtype(), output.dtype())?;
+    expect_shape(&[256], table.shape())?;
+    expect_shape(keys.shape(), output.shape())
+}
+
+fn convolved_shape(window: &[Window; 2], image: &[usize], weights: &[usize]) -> Result<[usize; 4]> {
+    ErrorKind::expect_size("rank of the weights", 4, weights.len())?;
+    let [batch, height, width, _] = swept_shape(window, image)?;
+    Ok([batch, height, width, weights[0]])
 }
 
 fn swept_shape(window: &[Window; 2], image: &[usize]) -> Result<[usize; 4]> {

@@ -86,7 +86,7 @@ impl Selection {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Portable;
 
-static PORTABLE: [KernelEntry; 13] = {
+static PORTABLE: [KernelEntry; 15] = {
     let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Plain>();
     let (conv, add) = (
         KernelEntry::of::<int8::DirectConv>(),
@@ -106,6 +106,8 @@ static PORTABLE: [KernelEntry; 13] = {
         add,
         KernelEntry::of::<int8::Pool>(),
         KernelEntry::of::<int8::Softmax>(),
+        KernelEntry::of::<int8::WideConv>(),
+        KernelEntry::of::<int8::Lookup>(),
     ]
 };
 

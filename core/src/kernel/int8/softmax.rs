@@ -57,7 +57,7 @@ unsafe impl Kernel for Softmax {
             return;
         };
         for (distance, entry) in (0..).zip(bytemuck::cast_slice_mut::<_, i32>(packed)) {
-            *entry = exp_of_negative(softmax.multiplier.apply(-distance));
+            *entry = exp_of_negative(softmax.multiplier.apply(-distance), 5);
         }
     }
 

@@ -1,19 +1,20 @@
-//! TensorFlow Lite's int8 operators. The descriptors say what each one computes.
+//! TensorFlow Lite's integer operators. The descriptors say what each one computes.
 
 use super::Tensor;
 use crate::error::During;
 use crate::ir::Op;
 use crate::{Array, Dim, Result};
-use tensorplan_core::DType;
 use tensorplan_core::descriptor::{
     Descriptor, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax,
+    QuantizedWideConv, Window,
 };
 use tensorplan_core::fixed_point::Multiplier;
-use tensorplan_core::tensor::LayoutBuf;
+use tensorplan_core::tensor::{LayoutBuf, MAX_RANK};
+use tensorplan_core::{DType, ErrorKind};
 
 impl Tensor {
-    /// A convolution of this image, with one multiplier or one for each filter.
-    /// The compiler finds residual adds itself, so `conv` must have none.
+    /// A convolution of this image, with one multiplier or one for each filter. The
+    /// compiler finds residual adds itself, so `conv` must have none.
     pub fn quantized_conv(
         &self,
         conv: QuantizedConv,
@@ -21,17 +22,27 @@ impl Tensor {
         bias: &Self,
         multipliers: &[Multiplier],
     ) -> Result<Self> {
-        let descriptor = Quantized::Conv(conv);
-        let shape = conv
-            .output_shape(&self.fixed_shape()?, &weights.fixed_shape()?)
-            .during(descriptor.name())?;
-        let multipliers =
-            Array::new::<i32>(bytemuck::cast_slice(multipliers), &[multipliers.len(), 2])?;
-        quantized(
-            descriptor,
-            &[self, weights, bias, &Self::constant(multipliers)],
-            DType::I8,
-            &shape,
+        self.convolve_integers(
+            Quantized::Conv(conv),
+            conv.window,
+            [weights, bias],
+            multipliers,
+        )
+    }
+
+    /// The same for an `i16` image.
+    pub fn quantized_wide_conv(
+        &self,
+        conv: QuantizedWideConv,
+        weights: &Self,
+        bias: &Self,
+        multipliers: &[Multiplier],
+    ) -> Result<Self> {
+        self.convolve_integers(
+            Quantized::WideConv(conv),
+            conv.window,
+            [weights, bias],
+            multipliers,
         )
     }
 
@@ -39,54 +50,80 @@ impl Tensor {
     pub fn quantized_add(&self, add: QuantizedAdd, other: &Self) -> Result<Self> {
         let descriptor = Quantized::Add(add);
         let [left, right] = self.broadcast_with(descriptor.name(), other)?;
-        quantized(
-            descriptor,
-            &[&left, &right],
-            DType::I8,
-            &left.fixed_shape()?,
-        )
+        quantized(descriptor, &[&left, &right], DType::I8, left.shape())
     }
 
     /// A pool of this image.
     pub fn quantized_pool(&self, pool: QuantizedPool) -> Result<Self> {
         let descriptor = Quantized::Pool(pool);
-        let shape = pool
-            .output_shape(&self.fixed_shape()?)
-            .during(descriptor.name())?;
+        let shape = self.swept_image(pool.window).during(descriptor.name())?;
         quantized(descriptor, &[self], DType::I8, &shape)
     }
 
     /// A softmax along the last axis, into `i8` or `i16`.
     pub fn quantized_softmax(&self, softmax: QuantizedSoftmax, dtype: DType) -> Result<Self> {
+        quantized(Quantized::Softmax(softmax), &[self], dtype, self.shape())
+    }
+
+    /// For each element, whose dtype has one byte, the entry of `table` that this byte
+    /// indexes. So the `i8` −1 gives the last of the 256.
+    pub fn lookup(&self, table: &Self) -> Result<Self> {
         quantized(
-            Quantized::Softmax(softmax),
-            &[self],
-            dtype,
-            &self.fixed_shape()?,
+            Quantized::Lookup,
+            &[self, table],
+            table.dtype(),
+            self.shape(),
         )
+    }
+
+    fn convolve_integers(
+        &self,
+        descriptor: Quantized,
+        window: [Window; 2],
+        [weights, bias]: [&Self; 2],
+        multipliers: &[Multiplier],
+    ) -> Result<Self> {
+        let mut shape = self.swept_image(window).during(descriptor.name())?;
+        shape[3] = weights.size(0)?;
+        let multipliers =
+            Array::new::<i32>(bytemuck::cast_slice(multipliers), &[multipliers.len(), 2])?;
+        let inputs = [self, weights, bias, &Self::constant(multipliers)];
+        quantized(descriptor, &inputs, self.dtype(), &shape)
+    }
+
+    /// The shape that a window over this image gives, with the image's own channels.
+    fn swept_image(&self, window: [Window; 2]) -> tensorplan_core::Result<Vec<Dim>> {
+        ErrorKind::expect_size("rank of the image", 4, self.rank())?;
+        let mut shape = self.shape().to_vec();
+        for (size, window) in shape[1..].iter_mut().zip(window) {
+            *size = match size.fixed() {
+                Some(size) => window.output_size(size)?.into(),
+                None => {
+                    let [before, after] = window.padding;
+                    let span = Dim::from(window.size) * window.dilation - window.dilation + 1;
+                    (size.clone() + before + after - span) / window.stride + 1
+                }
+            };
+        }
+        Ok(shape)
     }
 }
 
+/// With open sizes, the operands are checked once those are known.
 fn quantized(
     descriptor: Quantized,
     inputs: &[&Tensor],
     dtype: DType,
-    shape: &[usize],
+    shape: &[Dim],
 ) -> Result<Tensor> {
-    let layouts = inputs
-        .iter()
-        .map(|input| input.probe())
-        .chain([LayoutBuf::dense(dtype, shape)]);
-    let layouts = layouts
-        .collect::<Result<Vec<_>, _>>()
-        .during(descriptor.name())?;
-    Descriptor::Quantized(descriptor)
-        .check(&layouts.iter().map(LayoutBuf::layout).collect::<Vec<_>>())
-        .during(descriptor.name())?;
-    Tensor::apply(
-        Op::Quantized(descriptor),
-        inputs,
-        dtype,
-        shape.iter().map(Dim::from).collect(),
-    )
+    let result = Tensor::apply(Op::Quantized(descriptor), inputs, dtype, shape.to_vec())?;
+    let operands = || inputs.iter().copied().chain([&result]);
+    if operands().all(|operand| operand.fixed_shape().is_ok()) {
+        let layouts: Result<Vec<LayoutBuf<MAX_RANK>>, _> = operands().map(Tensor::probe).collect();
+        let layouts = layouts.during(descriptor.name())?;
+        Descriptor::Quantized(descriptor)
+            .check(&Vec::from_iter(layouts.iter().map(LayoutBuf::layout)))
+            .during(descriptor.name())?;
+    }
+    Ok(result)
 }
