@@ -3,11 +3,12 @@
 use crate::commands::{Bench, Compile, Inspect, Run, Verify};
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use tensorplan::cpu::{Cpu, InstructionSet};
-use tensorplan::{Bindings, Device, Program};
+use tensorplan::{Bindings, Device, Dim, Program};
 use tensorplan_core::Chip;
 
 /// Checks, fuses and memory-plans a tensor program, and runs it on this machine or
@@ -43,7 +44,7 @@ impl Cli {
 
 #[derive(Debug, Args)]
 pub struct ModelArguments {
-    /// A .tflite file, or a saved program
+    /// A .tflite or .onnx file, or a saved program
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
     /// The size of an open dimension
@@ -54,21 +55,31 @@ pub struct ModelArguments {
 impl ModelArguments {
     pub fn load(&self) -> Result<(Program, Bindings)> {
         let program = Program::load(&self.path)?;
-        let sizes = || {
-            program
-                .inputs()
-                .iter()
-                .flat_map(|port| &port.tensor_type.shape)
-        };
+        let open = open_dimensions(&program);
         for (name, _) in &self.dimensions {
-            let is_known = sizes().any(|size| size.name() == Some(name));
             anyhow::ensure!(
-                is_known,
-                "{}: no input has an open dimension {name:?}",
-                self.path.display()
+                open.contains(name.as_str()),
+                "{}: no input has an open dimension {name:?}; they have {:?}",
+                self.path.display(),
+                Vec::from_iter(open)
             );
         }
         Ok((program, self.dimensions.iter().cloned().collect()))
+    }
+
+    /// The same, where there is no data to take the sizes of open dimensions from.
+    pub fn load_sized(&self) -> Result<(Program, Bindings)> {
+        let (program, bindings) = self.load()?;
+        let unbound = open_dimensions(&program)
+            .into_iter()
+            .filter(|&name| !bindings.contains_key(name));
+        let flags = String::from_iter(unbound.map(|name| format!(" --dim {name}=N")));
+        anyhow::ensure!(
+            flags.is_empty(),
+            "{}: the inputs have open dimensions; pass{flags}",
+            self.path.display()
+        );
+        Ok((program, bindings))
     }
 
     /// Names the model in an error.
@@ -79,7 +90,16 @@ impl ModelArguments {
     }
 }
 
+fn open_dimensions(program: &Program) -> BTreeSet<&str> {
+    let sizes = program
+        .inputs()
+        .iter()
+        .flat_map(|port| &port.tensor_type.shape);
+    sizes.filter_map(Dim::name).collect()
+}
+
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Device")]
 pub struct DeviceArguments {
     /// cpu, cpu:avx2, cpu:avx512, cpu:baseline, portable or qemu:cortex-m4
     #[arg(long, default_value = "cpu", value_parser = parse_device)]

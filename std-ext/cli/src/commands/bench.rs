@@ -21,16 +21,16 @@ const FEWEST_RUNS: usize = 5;
 pub struct Bench {
     #[command(flatten)]
     model: ModelArguments,
-    #[command(flatten)]
-    inputs: InputArguments,
-    #[command(flatten)]
-    device: DeviceArguments,
     /// Break the run down by step
     #[arg(long)]
     profile: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    device: DeviceArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
 }
 
 #[derive(Serialize)]

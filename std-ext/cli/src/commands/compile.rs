@@ -40,7 +40,7 @@ enum Emit {
 
 impl Compile {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
-        let (program, bindings) = self.model.load()?;
+        let (program, bindings) = self.model.load_sized()?;
         let options = Options {
             max_ram: self.max_ram,
             preserve_inputs: self.preserve_inputs,

@@ -43,7 +43,7 @@ struct PortEntry {
 
 impl Inspect {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
-        let (program, bindings) = self.model.load()?;
+        let (program, bindings) = self.model.load_sized()?;
         let report = match self.target {
             DeviceName::Host(name) => {
                 let device = name.open(None)?;

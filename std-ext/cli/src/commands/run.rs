@@ -18,21 +18,35 @@ const LISTED: usize = 16;
 pub struct Run {
     #[command(flatten)]
     model: ModelArguments,
-    #[command(flatten)]
-    inputs: InputArguments,
     /// A folder for output_0.npy, output_1.npy, and so on
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
+    /// Show and write quantised outputs as the f32 numbers that they stand for
+    #[arg(long, alias = "dequantise")]
+    dequantize: bool,
     #[command(flatten)]
     device: DeviceArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
 }
 
 impl Run {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
         let case = self.inputs.read(&self.model)?;
-        let outputs = self
+        let mut outputs = self
             .model
             .blame(Runner::new(&case, &self.device).and_then(|runner| runner.run(&case)))?;
+        let mut ports = case.program.outputs().to_vec();
+        for (port, output) in ports.iter_mut().zip(&mut outputs) {
+            if let Some(quantization) = port.quantization.take_if(|_| self.dequantize) {
+                let values = Vec::from_iter(
+                    output
+                        .scalars()
+                        .map(|level| dequantize(level, quantization)),
+                );
+                *output = Array::new(&values, output.shape())?;
+            }
+        }
         if let Some(folder) = &self.output_dir {
             let file = |(index, output)| {
                 let mut bytes = Vec::new();
@@ -47,7 +61,7 @@ impl Run {
                     .collect::<Result<Vec<_>>>()?,
             )?;
         }
-        for (index, (port, output)) in case.program.outputs().iter().zip(&outputs).enumerate() {
+        for (index, (port, output)) in ports.iter().zip(&outputs).enumerate() {
             writeln!(
                 out,
                 "output {index} {:?}: {}",
@@ -58,6 +72,10 @@ impl Run {
         }
         Ok(())
     }
+}
+
+fn dequantize(level: Scalar, Quantization { scale, zero_point }: Quantization) -> f32 {
+    (f64::from(scale) * (level.real() - f64::from(zero_point))) as f32
 }
 
 fn summarise(port: &Port<Dim>, output: &Array, out: &mut dyn Write) -> Result<()> {
@@ -83,10 +101,10 @@ fn summarise(port: &Port<Dim>, output: &Array, out: &mut dyn Write) -> Result<()
     let Some((index, &greatest)) = greatest.filter(|_| !output.dtype().is_complex()) else {
         return Ok(());
     };
-    let real = port.quantization.map(|Quantization { scale, zero_point }| {
+    let real = port.quantization.map(|quantization| {
         format!(
             ", which stands for {:.4}",
-            f64::from(scale) * (greatest.real() - f64::from(zero_point))
+            dequantize(greatest, quantization)
         )
     });
     writeln!(

@@ -2,23 +2,20 @@
 
 use crate::arguments::{DeviceArguments, ModelArguments};
 use crate::inputs::{Case, InputArguments};
-
 use crate::runner::Runner;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use std::io::Write;
-use std::path::PathBuf;
-use tensorplan::{Array, Device, Scalar, npy};
+
+use tensorplan::{Array, Device, Scalar};
 
 /// Compares a device with given outputs, or else with the portable kernels
 #[derive(Debug, clap::Args)]
 pub struct Verify {
     #[command(flatten)]
     model: ModelArguments,
-    #[command(flatten)]
-    inputs: InputArguments,
-    /// A .npy file with an expected output, one for each in the model's order
-    #[arg(long, value_name = "FILE")]
-    expect: Vec<PathBuf>,
+    /// A file of expected outputs, as for --input
+    #[arg(long, value_name = "[NAME=]FILE")]
+    expect: Vec<String>,
     /// The relative tolerance [default: 0 for integers, 1e-4 for floats, 1e-2 for narrow ones]
     #[arg(long)]
     rtol: Option<f64>,
@@ -27,25 +24,29 @@ pub struct Verify {
     atol: Option<f64>,
     #[command(flatten)]
     device: DeviceArguments,
+    #[command(flatten)]
+    inputs: InputArguments,
 }
 
 impl Verify {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
         let case = self.inputs.read_or_invent(&self.model)?;
-        let mut expected = self.read_expected(&case)?;
         let runner = self.model.blame(Runner::new(&case, &self.device))?;
-        let portable = Runner::Host(
+        let portable = || {
             self.model
-                .blame(case.program.compile(&Device::portable()))?,
-        );
+                .blame(case.program.compile(&Device::portable()))
+                .map(Runner::Host)
+        };
         let outputs = self.model.blame(runner.run(&case))?;
-        if self.expect.is_empty() {
+        let expected = if self.expect.is_empty() {
             writeln!(
                 out,
                 "comparing with the portable kernels, which leaves the importer unchecked; --expect checks it too"
             )?;
-            expected = self.model.blame(portable.run(&case))?;
-        }
+            self.model.blame(portable()?.run(&case))?
+        } else {
+            case.read_expected(&self.expect, &outputs)?
+        };
 
         let mut differences = 0;
         for (index, (output, expected)) in outputs.iter().zip(&expected).enumerate() {
@@ -57,38 +58,13 @@ impl Verify {
             differences += self.compare(output, expected, out)?;
         }
         if differences > 0 {
-            writeln!(out, "{}", first_difference(&case, &runner, &portable)?)?;
+            writeln!(out, "{}", first_difference(&case, &runner, &portable()?)?)?;
             bail!(
                 "{}: {differences} values are outside the tolerance",
                 self.model.path.display()
             );
         }
         Ok(writeln!(out, "all outputs match")?)
-    }
-
-    fn read_expected(&self, case: &Case) -> Result<Vec<Array>> {
-        let (ports, given) = (case.program.outputs(), self.expect.len());
-        ensure!(
-            given == 0 || given == ports.len(),
-            "{}: the model has {} outputs, but --expect was given {given} times",
-            self.model.path.display(),
-            ports.len()
-        );
-        let read = |(path, port): (&PathBuf, &tensorplan::Port<_>)| {
-            let (array, wanted) = (
-                npy::load(path)?,
-                port.tensor_type.specialize(&case.bindings)?,
-            );
-            ensure!(
-                array.has_type(&wanted),
-                "{}: output {:?} is {wanted}, but this is {}",
-                path.display(),
-                port.name,
-                array.tensor_type()
-            );
-            Ok(array)
-        };
-        self.expect.iter().zip(ports).map(read).collect()
     }
 
     /// Prints the tolerance and the worst error, and counts the values outside the tolerance.

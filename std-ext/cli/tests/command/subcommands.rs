@@ -1,100 +1,9 @@
-//! The command, as a user or a script calls it.
+//! The subcommands, on the digits model.
 
-use serde_json::Value;
+use crate::folder::{Folder, ROOT};
 use std::fs;
 use std::path::Path;
-use std::process::Command;
-use tempfile::TempDir;
-use tensorplan::{Array, DType, npy};
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-
-/// A folder with the digits model, its input and its expected output.
-struct Folder(TempDir);
-
-struct Outcome {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Folder {
-    fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        for (from, to) in [
-            ("model.tflite", "model.tflite"),
-            ("input_0.npy", "in.npy"),
-            ("output_0.npy", "expected.npy"),
-        ] {
-            folder.write(
-                to,
-                &fs::read(Path::new(ROOT).join("models/digits").join(from)).unwrap(),
-            );
-        }
-        folder
-    }
-
-    fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    fn write_zeros(&self, name: &str, dtype: DType, shape: &[usize]) {
-        npy::encode(
-            &Array::zeros(dtype, shape).unwrap(),
-            fs::File::create(self.0.path().join(name)).unwrap(),
-        )
-        .unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn call_with(&self, line: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Outcome {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tensorplan"));
-        let output = adjust(command.args(line.split(' ')).current_dir(&self.0))
-            .output()
-            .unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome {
-            status: output.status.code().unwrap(),
-            stdout,
-            stderr,
-        }
-    }
-
-    fn call(&self, line: &str) -> Outcome {
-        self.call_with(line, |command| command)
-    }
-
-    fn succeeds(&self, line: &str) -> String {
-        let outcome = self.call(line);
-        assert_eq!(outcome.status, 0, "{line}: {}", outcome.stderr);
-        outcome.stdout
-    }
-
-    /// Status 1, a message with all these parts, and no new file.
-    fn fails(&self, line: &str, parts: &[&str]) {
-        let files = || fs::read_dir(&self.0).unwrap().count();
-        let (before, outcome) = (files(), self.call(line));
-        assert_eq!(
-            (outcome.status, files()),
-            (1, before),
-            "{line}: {}",
-            outcome.stderr
-        );
-        assert!(
-            parts.iter().all(|part| outcome.stderr.contains(part)),
-            "{line}: {}",
-            outcome.stderr
-        );
-    }
-
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.succeeds(line)).unwrap()
-    }
-}
+use tensorplan::{DType, npy};
 
 #[test]
 fn run_prints_the_prediction_and_writes_the_output_on_every_device() {
@@ -154,16 +63,14 @@ fn bad_models_are_refused_by_name() {
 fn bad_inputs_are_refused_by_name() {
     let folder = Folder::new();
     folder.write_zeros("flat.npy", DType::I8, &[64]);
-    folder.write_zeros("float.npy", DType::F32, &[1, 8, 8, 1]);
     folder.write("cut.npy", &folder.read("in.npy")[..150]);
     let run = "run model.tflite --output-dir out";
     folder.fails(
         &format!("{run} --input flat.npy"),
-        &["flat.npy", "must be i8[1, 8, 8, 1], but is i8[64]"],
-    );
-    folder.fails(
-        &format!("{run} --input float.npy"),
-        &["float.npy", "but is f32[1, 8, 8, 1]"],
+        &[
+            "flat.npy",
+            "must be i8[1, 8, 8, 1], but this has the shape [64]",
+        ],
     );
     folder.fails(&format!("{run} --input cut.npy"), &["cut.npy", "truncated"]);
     folder.fails(
@@ -172,7 +79,7 @@ fn bad_inputs_are_refused_by_name() {
     );
     folder.fails(
         &format!("{run} --input in.npy --input in.npy"),
-        &["2 files", "1 inputs"],
+        &["in.npy is one too many"],
     );
     folder.fails(
         &format!("{run} --input in.npy --dim batch=2"),
@@ -224,7 +131,7 @@ fn verify_says_what_it_compared_and_finds_a_difference() {
     folder.succeeds("verify model.tflite --input in.npy --expect zeros.npy --atol 128");
     folder.fails(
         "verify model.tflite --input in.npy --expect in.npy",
-        &["in.npy", "is i8[1, 10]"],
+        &["in.npy", "must be i8[1, 10]"],
     );
 }
 
