@@ -33,7 +33,7 @@ pub enum Fault {
     /// Something that the format allows, or its own rules forbid, and that cannot be used.
     #[error("{0}")]
     Unusable(String),
-    #[error("the model uses operators that are not supported:{}\ndocs/operators.md lists those that are", list(.0))]
+    #[error("the model uses operators that are not supported:{}\ndocs/operators.md and docs/onnx.md list those that are, and docs/extending.md shows how to supply one", list(.0))]
     UnsupportedOperators(Vec<UnsupportedOperator>),
     #[error("{node}: {fault}")]
     InNode { node: String, fault: Box<Fault> },
@@ -70,6 +70,12 @@ fn list(operators: &[UnsupportedOperator]) -> String {
         .iter()
         .map(|operator| format!("\n  {operator}"))
         .collect()
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
 }
 
 impl From<tensorplan_core::Error> for Fault {

@@ -6,7 +6,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-fn naming(path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub(crate) fn decoding(path: &Path) -> impl FnOnce(Fault) -> Error {
+    |fault| Error::Decode {
+        path: path.into(),
+        fault,
+    }
+}
+
+pub(crate) fn naming(path: &Path) -> impl FnOnce(io::Error) -> Error {
     |cause| Error::Io {
         path: path.into(),
         cause,
@@ -17,10 +24,7 @@ pub(crate) fn read_with<T>(
     path: &Path,
     decode: impl FnOnce(&[u8]) -> Result<T, Fault>,
 ) -> Result<T> {
-    decode(&fs::read(path).map_err(naming(path))?).map_err(|fault| Error::Decode {
-        path: path.into(),
-        fault,
-    })
+    decode(&fs::read(path).map_err(naming(path))?).map_err(decoding(path))
 }
 
 pub(crate) fn write_with(

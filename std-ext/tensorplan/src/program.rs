@@ -1,6 +1,6 @@
 //! A tensor program that belongs to no device yet.
 
-use crate::{CompiledProgram, Device, Error, Result};
+use crate::{CompiledProgram, CustomOperators, Device, Error, Result};
 use std::path::Path;
 use std::sync::Arc;
 use tensorplan_compiler::{Interface, Options};
@@ -41,6 +41,11 @@ impl Program {
     /// Reads a model or a saved program.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Ok(tensorplan_formats::load_model(path)?.into())
+    }
+
+    /// The same, with operators of your own.
+    pub fn load_with(path: impl AsRef<Path>, operators: &CustomOperators) -> Result<Self> {
+        Ok(tensorplan_formats::load_model_with(path, operators)?.into())
     }
 
     /// Imports a model from its bytes.

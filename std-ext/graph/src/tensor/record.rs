@@ -149,6 +149,19 @@ impl Tensor {
         self
     }
 
+    /// The same for every operation that leads to this tensor, back to those that have names.
+    pub fn named_throughout(self, name: &str) -> Self {
+        let (name, mut pending) = (Arc::<str>::from(name), vec![self.clone()]);
+        while let Some(Self { record, .. }) = pending.pop() {
+            if record.name.set(name.clone()).is_ok()
+                && let Source::Op { inputs, .. } = &*record.source()
+            {
+                pending.extend(inputs.iter().cloned());
+            }
+        }
+        self
+    }
+
     pub(crate) fn placeholder(tensor_type: TensorType<Dim>) -> Result<Self> {
         check_shape("input", &tensor_type.shape)?;
         Ok(Self::from_source(
