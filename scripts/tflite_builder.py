@@ -1,4 +1,4 @@
-"""Writes small int8 TFLite models directly, with no converter to restrict them."""
+"""Writes small TFLite models directly, with no converter to restrict them."""
 
 import json
 from collections.abc import Sequence
@@ -9,21 +9,22 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
-
-TYPES = {"int8": schema.TensorType.INT8, "int16": schema.TensorType.INT16}
-TYPES["int32"] = schema.TensorType.INT32
+from tflite_oracles import run_micro
 
 
 class ModelBuilder:
-    """One subgraph. Tensors are named by their index."""
+    """One subgraph, and the others that it runs. Tensors are named by their index."""
 
-    def __init__(self) -> None:
+    def __init__(self, main: "ModelBuilder | None" = None) -> None:
         self.inputs: list[int] = []
         self.outputs: list[int] = []
         self.tensors: list[Any] = []
         self.operators: list[Any] = []
-        self.codes: list[int] = []
-        self.buffers: list[Any] = [schema.BufferT()]
+        self.codes: list[str] = main.codes if main else []
+        self.buffers: list[Any] = main.buffers if main else [schema.BufferT()]
+        self.subgraphs: list[ModelBuilder] = main.subgraphs if main else []
+        self.index = len(self.subgraphs)
+        self.subgraphs.append(self)
 
     def shape(self, tensor: int) -> tuple[int, ...]:
         return tuple(self.tensors[tensor].shape)
@@ -37,14 +38,15 @@ class ModelBuilder:
     def add_tensor(
         self, shape: Sequence[int], scale: Any, zero_point: int, dtype: str = "int8"
     ) -> int:
-        """`scale` is one number, or one for each channel."""
+        """`scale` is `None`, one number, or one for each channel."""
         tensor = schema.TensorT()
         tensor.name = f"t{len(self.tensors)}"
         tensor.shape = [int(size) for size in shape]
-        tensor.type = TYPES[dtype]
-        tensor.quantization = schema.QuantizationParametersT()
-        tensor.quantization.scale = np.atleast_1d(scale).astype(np.float32)
-        tensor.quantization.zeroPoint = [zero_point] * len(tensor.quantization.scale)
+        tensor.type = getattr(schema.TensorType, dtype.upper())
+        if scale is not None:
+            tensor.quantization = schema.QuantizationParametersT()
+            tensor.quantization.scale = np.atleast_1d(scale).astype(np.float32)
+            tensor.quantization.zeroPoint = [zero_point] * len(tensor.quantization.scale)
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
@@ -53,53 +55,61 @@ class ModelBuilder:
         return self.inputs[-1]
 
     def add_constant(
-        self, data: NDArray[Any], scale: Any, zero_point: int = 0, channel_axis: int = 0
+        self, data: NDArray[Any], scale: Any = None, zero_point: int = 0, channel_axis: int = 0
     ) -> int:
         index = self.add_tensor(data.shape, scale, zero_point, data.dtype.name)
-        self.tensors[index].quantization.quantizedDimension = channel_axis
+        if scale is not None:
+            self.tensors[index].quantization.quantizedDimension = channel_axis
         self.tensors[index].buffer = len(self.buffers)
         self.buffers.append(schema.BufferT())
         self.buffers[-1].data = np.frombuffer(data.tobytes(), np.uint8)
         return index
 
     def add_operator(
-        self, name: str, inputs: Sequence[int], output: int, options: str, **fields: Any
+        self,
+        name: str,
+        inputs: Sequence[int],
+        outputs: int | Sequence[int],
+        options: str = "",
+        **fields: Any,
     ) -> int:
-        code = getattr(schema.BuiltinOperator, name)
-        if code not in self.codes:
-            self.codes.append(code)
+        """Gives the first output, if there is one."""
+        if name not in self.codes:
+            self.codes.append(name)
         operator = schema.OperatorT()
-        operator.opcodeIndex = self.codes.index(code)
-        operator.inputs, operator.outputs = list(inputs), [output]
-        operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-        operator.builtinOptions = getattr(schema, f"{options}T")(**fields)
+        operator.opcodeIndex = self.codes.index(name)
+        operator.inputs = list(inputs)
+        operator.outputs = [outputs] if isinstance(outputs, int) else list(outputs)
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
+            operator.builtinOptions = getattr(schema, f"{options}T")(**fields)
         self.operators.append(operator)
-        return output
+        return int([*operator.outputs, -1][0])
 
     def finish(self) -> bytes:
-        subgraph = schema.SubGraphT(self.tensors, self.inputs, self.outputs, self.operators)
-        codes = [
-            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
-            for code in self.codes
+        subgraphs = [
+            schema.SubGraphT(graph.tensors, graph.inputs, graph.outputs, graph.operators)
+            for graph in self.subgraphs
         ]
-        model = schema.ModelT(3, codes, [subgraph], buffers=self.buffers)
+        model = schema.ModelT(3, list(map(code_of, self.codes)), subgraphs, buffers=self.buffers)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
 
 
+def code_of(name: str) -> Any:
+    """A name that the schema lacks is that of a custom operator."""
+    code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
+    custom = name if code == schema.BuiltinOperator.CUSTOM else None
+    return schema.OperatorCodeT(min(code, 127), custom, builtinCode=code)
+
+
 def write_case(folder: Path, model: bytes, inputs: Sequence[NDArray[Any]], what: str) -> None:
     """Saves a model with its inputs, and the outputs that TensorFlow Lite Micro gives."""
-    from tflite_micro.python.tflite_micro import runtime
-
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=1 << 26)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.tflite").write_bytes(model)
-    for index, data in enumerate(inputs):
-        interpreter.set_input(data, index)
-        np.save(folder / f"input_{index}.npy", data)
-    interpreter.invoke()
-    for index in range(schema.Model.GetRootAs(model).Subgraphs(0).OutputsLength()):
-        np.save(folder / f"output_{index}.npy", interpreter.get_output(index))
+    for role, arrays in [("input", inputs), ("output", run_micro(model, [inputs])[0])]:
+        for index, array in enumerate(arrays):
+            np.save(folder / f"{role}_{index}.npy", array)
     case = {"what": what, "expected_from": "TensorFlow Lite Micro", "atol": 0, "rtol": 0}
     (folder / "case.json").write_text(json.dumps(case, indent=1) + "\n")

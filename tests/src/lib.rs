@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 pub mod cases;
+pub mod conformance;
 pub mod control_program;
 pub mod devices;
 pub mod float_program;

@@ -53,7 +53,7 @@ pub fn decode_model_with(bytes: &[u8], custom: &CustomOperators) -> Result<Funct
     } else if is_onnx(bytes) {
         onnx::import(Cursor::new(bytes), None, custom)
     } else {
-        tflite::import(bytes)
+        tflite::import(bytes, custom)
     }
 }
 

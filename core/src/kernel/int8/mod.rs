@@ -20,5 +20,5 @@ pub use lookup::Lookup;
 pub use pool::Pool;
 pub use rescale::{Rescale, Tier};
 pub use softmax::Softmax;
-pub use sweep::{AxisSweep, Sweep};
+pub use sweep::{AxisSweep, Sweep, is_sound_product};
 pub use wide_conv::WideConv;

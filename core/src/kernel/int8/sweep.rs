@@ -9,7 +9,7 @@ use core::ops::Range;
 const PRODUCT_LIMIT: u64 = 1 << (usize::BITS * 3 / 4);
 
 /// Whether the factors are all positive, and their product small enough to compute with.
-pub(super) fn is_sound_product<const N: usize>(factors: [usize; N]) -> bool {
+pub fn is_sound_product<const N: usize>(factors: [usize; N]) -> bool {
     let product = factors
         .iter()
         .fold(1u64, |all, &factor| all.saturating_mul(factor as u64));
@@ -141,7 +141,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// `None` if the sizes are too large for the kernels' arithmetic.
-    pub(super) fn new(window: &[Window; 2], image: &[usize]) -> Option<Self> {
+    pub fn new(window: &[Window; 2], image: &[usize]) -> Option<Self> {
         Some(Self {
             rows: AxisSweep::new(&window[0], image[1])?,
             columns: AxisSweep::new(&window[1], image[2])?,
@@ -216,7 +216,7 @@ impl Sweep {
     }
 
     /// Whether kernels can compute with these sizes, for this many output channels.
-    pub(super) fn is_sound(&self, filters: usize) -> bool {
+    pub fn is_sound(&self, filters: usize) -> bool {
         let (rows, columns) = (&self.rows, &self.columns);
         rows.is_sound()
             && columns.is_sound()

@@ -1,8 +1,7 @@
 //! The subcommands, on the digits model.
 
-use crate::folder::{Folder, ROOT};
+use crate::folder::Folder;
 use std::fs;
-use std::path::Path;
 use tensorplan::{DType, npy};
 
 #[test]
@@ -27,11 +26,6 @@ fn bad_models_are_refused_by_name() {
     let folder = Folder::new();
     folder.write("cut.tflite", &folder.read("model.tflite")[..3000]);
     folder.write("empty.tflite", &[]);
-    folder.write(
-        "other.tflite",
-        &fs::read(Path::new(ROOT).join("tests/fixtures/edge_relu6_leaky_prelu_int8/model.tflite"))
-            .unwrap(),
-    );
     for command in [
         "run --input in.npy --output-dir out",
         "bench",
@@ -52,10 +46,6 @@ fn bad_models_are_refused_by_name() {
             &["expected.npy", "not a TensorFlow Lite model"],
         );
         folder.fails(&format!("{command} absent.tflite"), &["absent.tflite"]);
-        folder.fails(
-            &format!("{command} other.tflite"),
-            &["LEAKY_RELU (node", "PRELU (node"],
-        );
     }
 }
 

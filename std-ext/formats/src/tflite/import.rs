@@ -1,128 +1,183 @@
-//! Walks a model's nodes in order, and records each as tensors.
+//! Declares a model's inputs, state and outputs around its main subgraph.
 
-use super::node::{Node, Values};
-use super::operators::{self, Importer};
-use super::schema::{Model, Operator};
-use crate::{Fault, UnsupportedOperator};
+use super::context::{Context, Value};
+use super::operators;
+use super::quantized::as_stored;
+use super::schema::{Model, Subgraphs};
+use super::tensor_info::TensorInfo;
+use super::variables::Variables;
+use crate::{CustomOperators, Fault, UnsupportedOperator};
 use std::collections::HashSet;
+use tensorplan_core::DType;
 use tensorplan_core::plan::Quantization;
-use tensorplan_graph::{Dim, Function, FunctionBuilder};
+use tensorplan_graph::ir::TensorType;
+use tensorplan_graph::{Bindings, Dim, Function, Port, Reader, Result, Tensor};
+
+/// The name of every input's first axis, if the file leaves it open.
+const BATCH: &str = "batch";
 
 /// Imports a `.tflite` file's bytes.
-pub fn import(file: &[u8]) -> Result<Function<Dim>, Fault> {
+pub fn import(file: &[u8], custom: &CustomOperators) -> Result<Function<Dim>, Fault> {
     let model = Model::read(file)?;
-    let importers = importers(&model)?;
-    let (mut builder, mut values) = (FunctionBuilder::default(), Values::new(&model));
-    for (name, &index) in port_names(&model, &model.inputs, "input")?
-        .iter()
-        .zip(&model.inputs)
-    {
-        let info = model.tensor(index)?;
-        values.define(index, builder.input(name, info.dtype()?, &info.shape)?);
-    }
-    for (position, (operator, importer)) in model.operators.iter().zip(importers).enumerate() {
-        let output = operator
-            .outputs
-            .first()
-            .and_then(|&output| model.tensor(output).ok());
-        let label = format!(
-            "node {position} {:?} ({})",
-            output.map(|info| info.name).unwrap_or_default(),
-            operator.kind
-        );
-        import_node(&model, operator, importer, &label, &mut values).map_err(|fault| {
-            Fault::InNode {
-                node: label,
-                fault: fault.into(),
-            }
-        })?;
-    }
-    for (name, &index) in port_names(&model, &model.outputs, "output")?
-        .iter()
-        .zip(&model.outputs)
-    {
-        builder.output(name, &values.get(index)?);
+    let subgraphs = model.subgraphs()?;
+    check_operators(&subgraphs, custom)?;
+    let main = &subgraphs[&0];
+    let (inputs, outputs) = (main.tensors(&main.inputs)?, main.tensors(&main.outputs)?);
+    let ports = [ports(&inputs, "input")?, ports(&outputs, "output")?];
+
+    let variables = Variables::of_layers(&subgraphs)?;
+    let mut operators = subgraphs.values().flat_map(|subgraph| &subgraph.operators);
+    if !variables.is_empty() || operators.any(|operator| operator.kind == "VAR_HANDLE") {
+        return Ok(with_state(&subgraphs, custom, variables, &inputs, ports)?);
     }
 
+    let default_sizes = default_sizes(&ports[0], &inputs);
+    let ([input_ports, output_ports], file, custom) = (ports, file.to_vec(), custom.clone());
+    let mut function = Function::from_recipe(input_ports, output_ports, move |inputs, reader| {
+        let (model, variables) = (Model::read(&file)?, Variables::default());
+        record(
+            &model.subgraphs()?,
+            &custom,
+            &variables,
+            Some(reader),
+            inputs,
+        )
+    })?;
+    if function.obstacle().is_none() && !inputs.iter().any(TensorInfo::has_open_axes) {
+        // It will never be recorded again, so its copy of the file can go.
+        function.recipe = None;
+    }
+    Ok(Function {
+        default_sizes,
+        ..function
+    })
+}
+
+/// State has one shape, so open axes get the sizes that the file stores.
+fn with_state(
+    subgraphs: &Subgraphs<'_>,
+    custom: &CustomOperators,
+    variables: Variables,
+    inputs: &[TensorInfo<'_>],
+    [input_ports, output_ports]: [Vec<Port<Dim>>; 2],
+) -> Result<Function<Dim>> {
+    let declare = |(port, info): (&Port<Dim>, &TensorInfo<'_>)| {
+        variables
+            .builder()
+            .input(&port.name, port.tensor_type.dtype, &info.shape)
+    };
+    let arguments: Vec<_> = input_ports
+        .iter()
+        .zip(inputs)
+        .map(declare)
+        .collect::<Result<_>>()?;
+    let results = record(subgraphs, custom, &variables, None, &arguments)?;
+    let mut builder = variables.finish()?;
+    for (port, result) in output_ports.iter().zip(&results) {
+        builder.output(&port.name, result);
+    }
     let mut function = builder.finish()?;
     let ports = function.inputs.iter_mut().chain(&mut function.outputs);
-    for (port, &index) in ports.zip(model.inputs.iter().chain(&model.outputs)) {
-        let info = model.tensor(index)?;
-        if let (&[scale], &[zero_point]) = (&info.scales[..], &info.zero_points[..]) {
-            port.quantization = i32::try_from(zero_point)
-                .ok()
-                .map(|zero_point| Quantization { scale, zero_point });
-        }
+    for (port, declared) in ports.zip(input_ports.iter().chain(&output_ports)) {
+        port.quantization = declared.quantization;
     }
     Ok(function)
 }
 
-/// The importer of every node, or else all that are missing.
-fn importers(model: &Model<'_>) -> Result<Vec<Importer>, Fault> {
-    let (mut found, mut missing) = (Vec::new(), Vec::<UnsupportedOperator>::new());
-    for (node, operator) in model.operators.iter().enumerate() {
-        let dtype = match operator.inputs.first() {
-            Some(&input @ 0..) => model.tensor(input)?.dtype().ok(),
-            _ => None,
-        };
-        match operators::find(&operator.kind, dtype) {
-            Ok(importer) => found.push(importer),
-            Err(operator) => match missing.iter_mut().find(|known| known.operator == operator) {
+/// The model's outputs.
+fn record(
+    subgraphs: &Subgraphs<'_>,
+    custom: &CustomOperators,
+    variables: &Variables,
+    reader: Option<&Reader<'_>>,
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>> {
+    let context = Context::new(subgraphs, custom, variables, reader);
+    let results = context.call(0, inputs.iter().cloned().map(Value::Tensor).collect())?;
+    let main = &subgraphs[&0];
+    let stored =
+        |(result, &index): (&Value, &i32)| as_stored(result.tensor()?, &main.tensor(index)?);
+    results.iter().zip(&main.outputs).map(stored).collect()
+}
+
+/// Fails with all the operators that are missing, if any are.
+fn check_operators(subgraphs: &Subgraphs<'_>, custom: &CustomOperators) -> Result<(), Fault> {
+    let mut missing = Vec::<UnsupportedOperator>::new();
+    for (index, subgraph) in subgraphs {
+        for (node, operator) in subgraph.operators.iter().enumerate() {
+            let Err(mut operator) = operators::find(operator, subgraph, custom) else {
+                continue;
+            };
+            if *index != 0 {
+                operator += &format!(" in subgraph {index}");
+            }
+            match missing.iter_mut().find(|known| known.operator == operator) {
                 Some(known) => known.nodes.push(node),
                 None => missing.push(UnsupportedOperator {
                     operator,
                     nodes: vec![node],
                 }),
-            },
+            }
         }
     }
-    if missing.is_empty() {
-        Ok(found)
-    } else {
-        Err(Fault::UnsupportedOperators(missing))
+    match missing.is_empty() {
+        true => Ok(()),
+        false => Err(Fault::UnsupportedOperators(missing)),
     }
 }
 
-fn import_node(
-    model: &Model<'_>,
-    operator: &Operator<'_>,
-    importer: Importer,
-    label: &str,
-    values: &mut Values<'_>,
-) -> Result<(), Fault> {
-    let &[output] = &operator.outputs[..] else {
-        return Err(Fault::Damaged(format!(
-            "the node has {} outputs, not one",
-            operator.outputs.len()
-        )));
-    };
-    let declared = model.tensor(output)?;
-    let result = importer(&mut Node {
-        model,
-        operator,
-        output: &declared,
-        label,
-        values,
-    })?;
-    if (result.dtype(), &result.fixed_shape()?) != (declared.dtype()?, &declared.shape) {
-        let (computed, dtype, shape) = (result.tensor_type(), declared.dtype()?, &declared.shape);
-        return Err(Fault::Unusable(format!(
-            "it gives {computed}, but the file declares {dtype}{shape:?}"
-        )));
-    }
-    values.define(output, result.named(label));
-    Ok(())
-}
-
-/// The tensors' own names, with a position in place of one that is missing or repeated.
-fn port_names(model: &Model<'_>, tensors: &[i32], role: &str) -> Result<Vec<String>, Fault> {
+/// A port has its tensor's name, with its position if that is missing or repeated.
+fn ports(tensors: &[TensorInfo<'_>], role: &str) -> Result<Vec<Port<Dim>>, Fault> {
     let mut taken = HashSet::from([String::new()]);
-    let name = |(position, &index): (usize, &i32)| {
-        let mut name = model.tensor(index)?.name;
+    let port = |(position, info): (usize, &TensorInfo<'_>)| {
+        let mut name = info.name.clone();
         while !taken.insert(name.clone()) {
             name = format!("{}_{position}", if name.is_empty() { role } else { &name });
         }
-        Ok(name)
+        let size = |(axis, &stored): (usize, &usize)| match (role, position, axis) {
+            _ if !info.is_open(axis) => Dim::from(stored),
+            ("input", _, 0) => BATCH.into(),
+            ("input", 0, _) => Dim::from(&*format!("axis_{axis}")),
+            _ => Dim::from(&*format!("{role}_{position}_axis_{axis}")),
+        };
+        let tensor_type = TensorType {
+            dtype: if info.is_unsigned() {
+                DType::U8
+            } else {
+                info.dtype()?
+            },
+            shape: info.shape.iter().enumerate().map(size).collect(),
+        };
+        let quantization = quantization(info).filter(|_| tensor_type.dtype.is_integer());
+        Ok(Port {
+            name,
+            tensor_type,
+            quantization,
+        })
     };
-    tensors.iter().enumerate().map(name).collect()
+    tensors.iter().enumerate().map(port).collect()
+}
+
+fn quantization(info: &TensorInfo<'_>) -> Option<Quantization> {
+    let (&[scale], &[zero_point]) = (&info.scales[..], &info.zero_points[..]) else {
+        return None;
+    };
+    let zero_point = zero_point.checked_add(if info.is_unsigned() { 128 } else { 0 })?;
+    Some(Quantization {
+        scale,
+        zero_point: zero_point.try_into().ok()?,
+    })
+}
+
+/// Converters store a one for every open axis, which is a useful size only for the batch.
+fn default_sizes(ports: &[Port<Dim>], inputs: &[TensorInfo<'_>]) -> Bindings {
+    let sizes = ports
+        .iter()
+        .zip(inputs)
+        .flat_map(|(port, info)| port.tensor_type.shape.iter().zip(&info.shape));
+    let default = |(size, &stored): (&Dim, &usize)| {
+        let name = size.name().filter(|&name| name == BATCH || stored > 1)?;
+        Some((name.to_owned(), stored))
+    };
+    sizes.filter_map(default).collect()
 }

@@ -1,179 +1,201 @@
 //! What an operator's importer sees of its node.
 
-use super::schema::{Model, Operator, TensorInfo};
-use crate::Fault;
+use super::context::{Context, Value};
+use super::quantized::{Activation, Affine};
+use super::schema::Operator;
+use super::tensor_info::TensorInfo;
+use super::variables::Variable;
+use super::{constants, unusable};
 use bytemuck::Pod;
-use std::collections::HashMap;
-use tensorplan_core::descriptor::Window;
-use tensorplan_core::fixed_point::OutputRange;
-use tensorplan_graph::{Array, Tensor};
+use tensorplan_core::DType;
+use tensorplan_graph::{Dim, Result, Tensor};
 
-/// The tensors that have been recorded so far, by their index in the file.
-pub struct Values<'a> {
-    model: &'a Model<'a>,
-    tensors: HashMap<i32, Tensor>,
+/// One node, with its inputs as they have been recorded.
+pub struct Node<'a> {
+    pub context: &'a Context<'a>,
+    pub subgraph: i32,
+    pub operator: &'a Operator<'a>,
+    pub inputs: Vec<Option<(Value, TensorInfo<'a>)>>,
+    pub outputs: Vec<TensorInfo<'a>>,
 }
 
-impl<'a> Values<'a> {
-    pub fn new(model: &'a Model<'a>) -> Self {
-        Self {
-            model,
-            tensors: HashMap::new(),
-        }
-    }
-
-    pub fn define(&mut self, index: i32, tensor: Tensor) {
-        self.tensors.insert(index, tensor);
-    }
-
-    /// A tensor that has been defined, or else a constant.
-    pub fn get(&mut self, index: i32) -> Result<Tensor, Fault> {
-        if !self.tensors.contains_key(&index) {
-            let info = self.model.tensor(index)?;
-            if info.data.is_empty() && !info.shape.contains(&0) {
-                return Err(Fault::Unusable(format!(
-                    "tensor {:?} is read before anything writes it",
-                    info.name
-                )));
-            }
-            self.define(
-                index,
-                Tensor::constant(Array::from_bytes(info.dtype()?, &info.shape, info.data)?),
-            );
-        }
-        Ok(self.tensors[&index].clone())
-    }
-}
-
-/// One node, with what has been imported before it.
-pub struct Node<'n, 'a> {
-    pub model: &'n Model<'n>,
-    pub operator: &'n Operator<'n>,
-    pub output: &'n TensorInfo<'n>,
-    /// How errors and reports name the node.
-    pub label: &'n str,
-    pub values: &'n mut Values<'a>,
-}
-
-impl<'n> Node<'n, '_> {
+impl<'a> Node<'a> {
     pub fn has_input(&self, position: usize) -> bool {
-        self.index(position).is_ok()
+        self.operand(position).is_ok()
     }
 
-    fn index(&self, position: usize) -> Result<i32, Fault> {
-        let index = self
-            .operator
-            .inputs
-            .get(position)
-            .filter(|&&index| index >= 0);
-        index
-            .copied()
-            .ok_or_else(|| Fault::Unusable(format!("input {position} is missing")))
+    fn operand(&self, position: usize) -> Result<&(Value, TensorInfo<'a>)> {
+        let operand = self.inputs.get(position).and_then(Option::as_ref);
+        operand.ok_or_else(|| unusable(format!("input {position} is missing")))
     }
 
-    pub fn input(&mut self, position: usize) -> Result<Tensor, Fault> {
-        self.values.get(self.index(position)?)
+    /// All the inputs, which must be tensors.
+    pub fn tensors(&self) -> Result<Vec<&Tensor>> {
+        (0..self.inputs.len())
+            .map(|position| self.input(position))
+            .collect()
     }
 
-    pub fn input_info(&self, position: usize) -> Result<TensorInfo<'n>, Fault> {
-        self.model.tensor(self.index(position)?)
+    pub fn value(&self, position: usize) -> Result<&Value> {
+        Ok(&self.operand(position)?.0)
+    }
+
+    pub fn values(&self) -> Result<Vec<Value>> {
+        (0..self.inputs.len())
+            .map(|position| self.value(position).cloned())
+            .collect()
+    }
+
+    pub fn input(&self, position: usize) -> Result<&Tensor> {
+        self.value(position)?.tensor()
+    }
+
+    pub fn info(&self, position: usize) -> Result<&TensorInfo<'a>> {
+        Ok(&self.operand(position)?.1)
+    }
+
+    /// The first output.
+    pub fn output(&self) -> Result<&TensorInfo<'a>> {
+        self.outputs
+            .first()
+            .ok_or_else(|| unusable("it has no output"))
+    }
+
+    /// An input as `f32`, if it is quantised or of a narrower float.
+    pub fn floats(&self, position: usize) -> Result<Tensor> {
+        let (tensor, info) = (self.input(position)?, self.info(position)?);
+        Ok(match tensor.known_array() {
+            _ if tensor.dtype() == DType::F32 => tensor.clone(),
+            Some(array) => Tensor::constant(constants::dequantize(&array, info)?),
+            None if tensor.dtype().is_float() => tensor.cast(DType::F32)?,
+            None => self.affine(position)?.dequantize(tensor)?,
+        })
+    }
+
+    /// An optional input of a float layer.
+    pub fn optional_floats(&self, position: usize) -> Result<Option<Tensor>> {
+        self.has_input(position)
+            .then(|| self.floats(position))
+            .transpose()
+    }
+
+    /// Whether an input holds quantised numbers, of 8 or 16 bits.
+    pub fn is_quantized(&self, position: usize) -> bool {
+        self.info(position).is_ok_and(|info| {
+            !info.scales.is_empty() && matches!(info.dtype(), Ok(DType::I8 | DType::I16))
+        })
+    }
+
+    /// The quantisation of an input.
+    pub fn affine(&self, position: usize) -> Result<Affine> {
+        Affine::of(self.info(position)?)
+    }
+
+    /// The quantisation of the first output.
+    pub fn result(&self) -> Result<Affine> {
+        Affine::of(self.output()?)
+    }
+
+    /// The elements of an input that decides a shape. They may be negative, and may depend on
+    /// open dimensions.
+    pub fn sizes(&self, position: usize) -> Result<Vec<Dim>> {
+        self.context.sizes(self.input(position)?)
+    }
+
+    /// The same, as numbers.
+    pub fn integers<T: TryFrom<i128>>(&self, position: usize) -> Result<Vec<T>> {
+        let integer = |size: &Dim| {
+            let number = number(size)?;
+            number
+                .try_into()
+                .map_err(|_| unusable(format!("input {position} cannot hold {number}")))
+        };
+        self.sizes(position)?.iter().map(integer).collect()
+    }
+
+    /// The only element of such an input.
+    pub fn integer<T: TryFrom<i128>>(&self, position: usize) -> Result<T> {
+        let only = <[T; 1]>::try_from(self.integers(position)?).map(|[only]| only);
+        only.map_err(|_| unusable(format!("input {position} must have one element")))
+    }
+
+    /// An input that gives a shape.
+    pub fn shape(&self, position: usize) -> Result<Vec<Dim>> {
+        let sizes = self.sizes(position)?;
+        match sizes
+            .iter()
+            .find(|size| size.number().is_some_and(|number| number < 0))
+        {
+            Some(size) => Err(unusable(format!("input {position} has the size {size}"))),
+            None => Ok(sizes),
+        }
     }
 
     /// A field of the operator's options.
-    pub fn option<T: Pod>(&self, field: usize, default: T) -> Result<T, Fault> {
-        self.operator.options.scalar(field, default)
+    pub fn option<T: Pod>(&self, field: usize, default: T) -> Result<T> {
+        Ok(self.operator.options.scalar(field, default)?)
     }
 
-    /// A size from the options. A negative one becomes zero, which windows refuse.
-    pub fn size_option(&self, field: usize, default: i32) -> Result<usize, Fault> {
-        Ok(self.option(field, default)?.try_into().unwrap_or(0))
+    pub fn flag(&self, field: usize) -> Result<bool> {
+        Ok(self.option(field, 0u8)? != 0)
     }
 
-    /// The windows of a convolution or pool of `image`. All such options start with
-    /// the padding, the stride along the width, and the stride along the height.
-    pub fn windows(
-        &self,
-        image: &Tensor,
-        sizes: [usize; 2],
-        dilations: [usize; 2],
-    ) -> Result<[Window; 2], Fault> {
-        let [_, height, width, _] = four_axes(image, "the input")?;
-        let window = |axis: usize, input| {
-            let stride = self.size_option(2 - axis, 0)?;
-            let window = Window {
-                stride,
-                dilation: dilations[axis],
-                ..Window::of(sizes[axis])
-            };
-            match self.option(0, 0u8)? {
-                0 => Ok(window.padded_same(input)?),
-                1 => Ok(window),
-                code => Err(Fault::Unusable(format!(
-                    "the padding {code} is neither SAME nor VALID"
-                ))),
-            }
-        };
-        Ok([window(0, height)?, window(1, width)?])
+    pub fn axis_option(&self, field: usize) -> Result<isize> {
+        Ok(self.option(field, 0i32)? as isize)
     }
 
-    /// The output's range, under the fused activation in this field of the options.
-    pub fn output_range(&self, activation_field: usize) -> Result<OutputRange, Fault> {
-        let (scale, zero_point) = int8_parameters(self.output)?;
-        let bounds = match self.option(activation_field, 0u8)? {
-            0 => [f32::NEG_INFINITY, f32::INFINITY],
-            1 => [0.0, f32::INFINITY],
-            2 => [-1.0, 1.0],
-            3 => [0.0, 6.0],
-            code => {
-                return Err(Fault::Unusable(format!(
-                    "the fused activation {code} is not a kind of ReLU"
-                )));
-            }
-        };
-        // The cast saturates.
-        let [min, max] = bounds.map(|real| ((real / scale).round() + f32::from(zero_point)) as i8);
-        Ok(OutputRange::new(zero_point, min, max))
+    /// A size from the options, which must be positive.
+    pub fn size_option(&self, field: usize, default: i32) -> Result<usize> {
+        match self.option(field, default)? {
+            size @ 1.. => Ok(size as usize),
+            size => Err(unusable(format!(
+                "option {field} must be positive, but is {size}"
+            ))),
+        }
+    }
+
+    pub fn activation(&self, field: usize) -> Result<Activation> {
+        Activation::from_code(self.option(field, 0u8)?)
+    }
+
+    /// Sets the state that a recurrent layer has as an input.
+    pub fn update(&self, position: usize, value: &Tensor) -> Result<()> {
+        let info = self.info(position)?;
+        if !info.is_variable {
+            return Err(info.fault("is a layer's state, but not a variable").into());
+        }
+        let variable = Variable::Layer(self.subgraph, self.operator.inputs[position]);
+        self.context
+            .variables
+            .write(&variable, &value.reshape(&info.shape)?, info)
     }
 }
 
-pub fn four_axes(tensor: &Tensor, role: &str) -> Result<[usize; 4], Fault> {
-    let shape = tensor.fixed_shape()?.try_into();
-    shape.map_err(|shape| {
-        Fault::Unusable(format!(
-            "{role} must have four axes, but has the shape {shape:?}"
+/// The sizes of a tensor that must have `N` axes.
+pub fn axes<'a, const N: usize>(tensor: &'a Tensor, role: &str) -> Result<&'a [Dim; N]> {
+    tensor.shape().try_into().map_err(|_| {
+        unusable(format!(
+            "{role} must have {N} axes, but has the shape {:?}",
+            tensor.shape()
         ))
     })
 }
 
-/// The scales of a tensor, which must have some, all positive.
-pub fn scales<'a>(info: &'a TensorInfo<'_>) -> Result<&'a [f32], Fault> {
-    match info
-        .scales
-        .iter()
-        .find(|scale| !(scale.is_finite() && **scale > 0.0))
-    {
-        Some(scale) => Err(Fault::Unusable(format!(
-            "tensor {:?} has the scale {scale}",
-            info.name
-        ))),
-        None if info.scales.is_empty() => Err(Fault::Unusable(format!(
-            "tensor {:?} has no scale",
-            info.name
-        ))),
-        None => Ok(&info.scales),
+/// The same, which must all be fixed and positive.
+pub fn fixed_axes<const N: usize>(tensor: &Tensor, role: &str) -> Result<[usize; N]> {
+    axes::<N>(tensor, role)?;
+    let shape = tensor.fixed_shape()?;
+    match shape.contains(&0) {
+        true => Err(unusable(format!("{role} has no elements"))),
+        false => Ok(std::array::from_fn(|axis| shape[axis])),
     }
 }
 
-/// The one scale and zero point of an int8 tensor.
-pub fn int8_parameters(info: &TensorInfo<'_>) -> Result<(f32, i8), Fault> {
-    match (
-        scales(info)?,
-        i8::try_from(info.zero_points.first().copied().unwrap_or(0)),
-    ) {
-        (&[scale], Ok(zero_point)) => Ok((scale, zero_point)),
-        _ => Err(Fault::Unusable(format!(
-            "tensor {:?} needs one scale, and a zero point that fits i8",
-            info.name
-        ))),
-    }
+/// The value of a size that may be negative. For an open one, this error has the model
+/// recorded again once its sizes are known.
+pub fn number(size: &Dim) -> Result<i128> {
+    size.number().map_or_else(
+        || size.require_fixed("this operator").map(|size| size as i128),
+        Ok,
+    )
 }

@@ -284,7 +284,7 @@ impl Tensor {
     }
 
     /// Whether both are handles on one value.
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub fn is(&self, other: &Self) -> bool {
         self.identity() == other.identity()
     }
 

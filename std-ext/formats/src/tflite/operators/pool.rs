@@ -1,28 +1,82 @@
 //! Pools.
 
-use crate::Fault;
-use crate::tflite::node::Node;
-use tensorplan_core::descriptor::{PoolKind, QuantizedPool};
-use tensorplan_graph::Tensor;
+use super::layer::{windows, with_channels_first};
+use super::table::{Entry, FLOAT, Importer::*, REAL};
+use crate::tflite::node::{Node, axes};
+use crate::tflite::quantized::round_half_away;
+use tensorplan_core::DType;
+use tensorplan_core::descriptor::{PoolKind, Pooling, QuantizedPool, Window};
+use tensorplan_graph::{Result, Tensor};
 
-pub fn average(node: &mut Node<'_, '_>) -> Result<Tensor, Fault> {
-    pool(node, PoolKind::Average)
-}
+/// Up to this many 16-bit elements, a mean in `f32` is on the right side of every tie.
+const SINGLE_PRECISION_TAPS: usize = 128;
 
-pub fn max(node: &mut Node<'_, '_>) -> Result<Tensor, Fault> {
-    pool(node, PoolKind::Max)
-}
+pub const OPERATORS: &[Entry] = &[
+    Entry::new(
+        "AVERAGE_POOL_2D",
+        REAL,
+        One(|node| pool(node, PoolKind::Average)),
+    ),
+    Entry::new("L2_POOL_2D", FLOAT, One(root_mean_square)),
+    Entry::new("MAX_POOL_2D", REAL, One(|node| pool(node, PoolKind::Max))),
+];
 
-fn pool(node: &mut Node<'_, '_>, kind: PoolKind) -> Result<Tensor, Fault> {
-    let image = node.input(0)?;
-    let window = node.windows(
-        &image,
-        [node.size_option(4, 0)?, node.size_option(3, 0)?],
-        [1, 1],
+fn pool_windows(node: &Node<'_>) -> Result<[Window; 2]> {
+    let sizes = [node.size_option(4, 0)?, node.size_option(3, 0)?];
+    let windows = windows(
+        node,
+        &axes::<4>(node.input(0)?, "the input")?[1..3],
+        &sizes,
+        None,
     )?;
-    Ok(image.quantized_pool(QuantizedPool {
-        kind,
-        window,
-        output: node.output_range(5)?,
-    })?)
+    Ok([windows[0], windows[1]])
+}
+
+fn plain(image: &Tensor, kind: PoolKind, windows: [Window; 2]) -> Result<Tensor> {
+    let pooling = if kind == PoolKind::Max {
+        Pooling::Max
+    } else {
+        Pooling::Average
+    };
+    with_channels_first(image, &windows, |image, options| {
+        image.pool(pooling, &windows.map(|window| window.size), options)
+    })
+}
+
+fn pool(node: &Node<'_>, kind: PoolKind) -> Result<Tensor> {
+    let (image, window, activation) = (node.input(0)?, pool_windows(node)?, node.activation(5)?);
+    if !node.is_quantized(0) {
+        return activation.apply(&plain(image, kind, window)?);
+    }
+    let output = node.result()?.limited(activation)?;
+    // A mean of uint8 rounds its ties up, where one of int8 rounds them away from zero.
+    let offset = if kind == PoolKind::Average && node.info(0)?.is_unsigned() {
+        128
+    } else {
+        0
+    };
+    if image.dtype() == DType::I8 && offset == 0 {
+        return image.quantized_pool(QuantizedPool {
+            kind,
+            window,
+            output: output.output_range()?,
+        });
+    }
+    if kind == PoolKind::Max {
+        return output.saturate(&plain(image, kind, window)?);
+    }
+    let is_small = window[0].size.saturating_mul(window[1].size) < SINGLE_PRECISION_TAPS;
+    let reals = image
+        .cast(if is_small { DType::F32 } else { DType::F64 })?
+        .add(offset)?;
+    output.saturate(&round_half_away(&plain(&reals, kind, window)?)?.sub(offset)?)
+}
+
+fn root_mean_square(node: &Node<'_>) -> Result<Tensor> {
+    let means = plain(
+        &node.input(0)?.square()?,
+        PoolKind::Average,
+        pool_windows(node)?,
+    )?;
+    node.activation(5)?.apply(&means.sqrt()?)
 }

@@ -1,0 +1,3 @@
+//! The TFLite importer, against TensorFlow Lite Micro and LiteRT.
+
+mod operators;
