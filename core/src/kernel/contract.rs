@@ -36,6 +36,9 @@ pub unsafe trait Kernel: NoUninit + CheckedBitPattern {
     /// problem's inputs that [`Needs::absorbed`] names.
     fn pack(&mut self, _problem: &Problem<'_>, _values: &[&[u8]], _packed: &mut [u8]) {}
 
+    /// Fills `packed`, which starts zeroed, from the bytes of the input that [`Needs::repacked`] names.
+    fn repack(&self, _problem: &Problem<'_>, _value: &[u8], _packed: &mut [u8]) {}
+
     /// Whether it is safe to run on operands of these sizes. Nothing about the
     /// header or the packed bytes can be assumed.
     fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool;
@@ -79,8 +82,21 @@ pub struct Needs {
     pub cost: usize,
     /// The problem's inputs that are packed into the image. In a call they have no memory.
     pub absorbed: OperandSet,
+    /// A frozen input that is packed apart from the image. A call has the packed bytes in its place.
+    pub repacked: Option<Repacked>,
     /// The inputs that the first output may replace exactly.
     pub in_place: OperandSet,
+}
+
+/// Weights in a kernel's own order, which plans for inputs of other sizes can share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Repacked {
+    /// Which of the problem's inputs they are.
+    pub input: usize,
+    /// Their length.
+    pub bytes: usize,
+    /// With the kernel and the input, less any leading axes that it repeats along, this decides the bytes.
+    pub format: u64,
 }
 
 /// The memory that an operand has.

@@ -38,6 +38,7 @@ pub struct KernelEntry {
     header_bytes: usize,
     select: fn(&Problem<'_>) -> Option<Needs>,
     write_image: fn(&Problem<'_>, &[&[u8]], &mut [u8]),
+    repack: fn(&Problem<'_>, &[u8], &mut [u8]),
     check: CheckFn,
     run: RunFn,
 }
@@ -50,6 +51,7 @@ impl KernelEntry {
             header_bytes: header_bytes::<K>(),
             select: |problem| Some(K::select(problem)?.needs()),
             write_image: write_image::<K>,
+            repack: repack::<K>,
             check: check::<K>,
             run: run::<K>,
         }
@@ -81,6 +83,15 @@ impl KernelEntry {
         (self.write_image)(problem, values, image);
     }
 
+    /// See [`Kernel::repack`].
+    ///
+    /// # Panics
+    ///
+    /// If the kernel does not select the problem, or a slice is misaligned or of the wrong length.
+    pub fn repack(&self, problem: &Problem<'_>, value: &[u8], packed: &mut [u8]) {
+        (self.repack)(problem, value, packed);
+    }
+
     /// The needs of `image`, if the kernel can safely run it on these operands.
     pub(crate) fn check(&self, image: &[u8], inputs: &[Room], outputs: &[Room]) -> Option<Needs> {
         (self.check)(image, inputs, outputs)
@@ -108,6 +119,12 @@ fn write_image<K: Kernel>(problem: &Problem<'_>, values: &[&[u8]], image: &mut [
     let (header, packed) = image.split_at_mut(header_bytes::<K>());
     kernel.pack(problem, values, packed);
     header[..size_of::<K>()].copy_from_slice(bytemuck::bytes_of(&kernel));
+}
+
+fn repack<K: Kernel>(problem: &Problem<'_>, value: &[u8], packed: &mut [u8]) {
+    K::select(problem)
+        .expect("weights are packed for a selected problem")
+        .repack(problem, value, packed);
 }
 
 fn check<K: Kernel>(image: &[u8], inputs: &[Room], outputs: &[Room]) -> Option<Needs> {

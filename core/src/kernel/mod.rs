@@ -13,7 +13,7 @@ pub mod mcu;
 mod target;
 pub mod tile;
 
-pub use contract::{Call, Kernel, Needs, Problem, Room};
+pub use contract::{Call, Kernel, Needs, Problem, Repacked, Room};
 
 pub use entry::{KernelEntry, RunFn, run};
 pub use target::{Mcu, Portable, Selection, Target, Trimmed};

@@ -1,19 +1,39 @@
 //! The register tile of the floating-point matrix product.
+
 #![allow(unsafe_code)]
 
-use crate::arch::{Isa, load, load_row, store};
+use crate::arch::{Isa, Part, load_row, prefetch_far};
+use crate::finish::{Spot, zero};
 use fearless_simd::prelude::*;
-use tensorplan_core::kernel::loops::Product;
+use tensorplan_core::kernel::loops::{Block, Product};
 
 /// The rows of a tile that is a whole panel wide.
 const ROWS: usize = 6;
-
 /// The rows of a tile at most half that wide, which needs more to hide the latency.
 const TALL_ROWS: usize = 8;
 
+/// The next address to prefetch, which moves on with each step of the depth.
+#[derive(Clone, Copy)]
+struct Ahead {
+    address: *const u8,
+    step: usize,
+}
+
 /// A few rows of the left factor stay in the first-level cache while the panels stream by.
-pub unsafe fn multiply<S: Isa, V: SimdFloat<S>>(simd: S, product: &Product) {
-    let (vectors, mut row) = (product.columns / V::LEN, 0);
+pub unsafe fn multiply<S: Isa, V: SimdFloat<S>>(simd: S, product: &Product<'_>) {
+    let (vectors, mut row) = (product.columns.div_ceil(V::LEN), 0);
+    let mut ahead = Ahead {
+        address: product.right,
+        step: 0,
+    };
+    if product.prefetch.bytes > 0 {
+        let depth = product.depth * product.offsets.map_or(1, |offsets| offsets.runs.len());
+        let steps = product.rows.div_ceil(ROWS) * vectors.div_ceil(S::TILE_VECTORS) * depth;
+        ahead = Ahead {
+            address: product.prefetch.start,
+            step: product.prefetch.bytes.div_ceil(steps.max(1)).min(64),
+        };
+    }
     while row < product.rows {
         let rows = match product.rows - row {
             TALL_ROWS.. if 2 * vectors <= S::TILE_VECTORS => TALL_ROWS,
@@ -22,101 +42,108 @@ pub unsafe fn multiply<S: Isa, V: SimdFloat<S>>(simd: S, product: &Product) {
             left => left.min(ROWS),
         };
         // SAFETY: the rows lie within the product.
-        unsafe {
+        ahead.address = unsafe {
             match rows {
-                1 => band::<S, V, 1>(simd, product, row),
-                2 => band::<S, V, 2>(simd, product, row),
-                3 => band::<S, V, 3>(simd, product, row),
-                4 => band::<S, V, 4>(simd, product, row),
-                5 => band::<S, V, 5>(simd, product, row),
-                ROWS => band::<S, V, ROWS>(simd, product, row),
-                _ => band::<S, V, TALL_ROWS>(simd, product, row),
+                1 => band::<S, V, 1>(simd, product, row, ahead),
+                2 => band::<S, V, 2>(simd, product, row, ahead),
+                3 => band::<S, V, 3>(simd, product, row, ahead),
+                4 => band::<S, V, 4>(simd, product, row, ahead),
+                5 => band::<S, V, 5>(simd, product, row, ahead),
+                ROWS => band::<S, V, ROWS>(simd, product, row, ahead),
+                _ => band::<S, V, TALL_ROWS>(simd, product, row, ahead),
             }
-        }
+        };
         row += rows;
     }
 }
 
-/// All the panels, for `HEIGHT` rows from `row` on.
+/// All the panels, for `HEIGHT` rows from `row` on. It returns how far it has prefetched.
 #[inline(always)]
 unsafe fn band<S: Isa, V: SimdFloat<S>, const HEIGHT: usize>(
     simd: S,
-    product: &Product,
+    product: &Product<'_>,
     row: usize,
-) {
+    mut ahead: Ahead,
+) -> *const u8 {
     simd.vectorize(
         #[inline(always)]
         move || {
             let (vectors, is_wide) = (
-                product.columns / V::LEN,
+                product.columns.div_ceil(V::LEN),
                 S::TILE_VECTORS == 4 && HEIGHT <= ROWS,
             );
             for panel in 0..vectors.div_ceil(S::TILE_VECTORS) {
                 // SAFETY: each arm has as many vectors as the panel.
                 unsafe {
                     match (vectors - panel * S::TILE_VECTORS).min(S::TILE_VECTORS) {
-                        4 if is_wide => tile::<S, V, HEIGHT, 4>(simd, product, row, panel),
-                        3 if is_wide => tile::<S, V, HEIGHT, 3>(simd, product, row, panel),
-                        2 => tile::<S, V, HEIGHT, 2>(simd, product, row, panel),
-                        _ => tile::<S, V, HEIGHT, 1>(simd, product, row, panel),
+                        4 if is_wide => {
+                            tile::<S, V, HEIGHT, 4>(simd, product, [row, panel], &mut ahead)
+                        }
+                        3 if is_wide => {
+                            tile::<S, V, HEIGHT, 3>(simd, product, [row, panel], &mut ahead)
+                        }
+                        2 => tile::<S, V, HEIGHT, 2>(simd, product, [row, panel], &mut ahead),
+                        _ => tile::<S, V, HEIGHT, 1>(simd, product, [row, panel], &mut ahead),
                     }
                 }
             }
+            ahead.address
         },
-    );
+    )
 }
 
 #[inline(always)]
 unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
-    product: &Product,
-    row: usize,
-    panel: usize,
+    product: &Product<'_>,
+    [row, panel]: [usize; 2],
+    ahead: &mut Ahead,
 ) {
-    let left = product
-        .left
-        .cast::<V::Element>()
-        .wrapping_offset(row as isize * product.left_pitch);
+    let (mut rows, mut lefts) = ([0; HEIGHT], [product.left.cast::<V::Element>(); HEIGHT]);
     let mut right = product
         .right
         .cast::<V::Element>()
         .wrapping_add(panel * product.panel_step);
-    let target = product
-        .target
-        .cast::<V::Element>()
-        .wrapping_offset(row as isize * product.target_pitch);
-    let target = target.wrapping_add(panel * S::TILE_VECTORS * V::LEN);
-    let zero = V::from_bytes(V::ByteVector::splat(simd, 0));
-    let mut sums = [[zero; WIDTH]; HEIGHT];
+    let mut sums = [[zero::<S, V>(simd); WIDTH]; HEIGHT];
     // SAFETY: the caller's tile lies within the product.
     unsafe {
-        for step in 0..product.depth {
-            let factors = load_row::<S, V, WIDTH>(simd, right);
-            for (row, sums) in sums.iter_mut().enumerate() {
-                let element = V::splat(
-                    simd,
-                    *left.offset(row as isize * product.left_pitch).add(step),
-                );
-                for (sum, factor) in sums.iter_mut().zip(factors) {
-                    *sum = element.mul_add(factor, *sum);
+        for index in 0..HEIGHT {
+            rows[index] = row + index;
+            lefts[index] = lefts[index].wrapping_offset(match product.offsets {
+                Some(offsets) => *offsets.windows.get_unchecked(row + index),
+                None => (row + index) as isize * product.left_pitch,
+            });
+        }
+        for &run in product.offsets.map_or(&[0][..], |offsets| offsets.runs) {
+            for step in run..run + product.depth as isize {
+                let factors = load_row::<S, V, WIDTH>(simd, right);
+                // Narrower tiles have no loads to spare.
+                if WIDTH == S::TILE_VECTORS && HEIGHT > 2 {
+                    prefetch_far(ahead.address);
+                    ahead.address = ahead.address.wrapping_add(ahead.step);
                 }
-            }
-            right = right.wrapping_offset(product.right_pitch);
-        }
-        for (row, sums) in sums.iter().enumerate() {
-            for (column, &sum) in sums.iter().enumerate() {
-                let target = target
-                    .offset(row as isize * product.target_pitch)
-                    .add(column * V::LEN);
-                store(
-                    if product.accumulates {
-                        sum + load::<S, V>(simd, target)
-                    } else {
-                        sum
-                    },
-                    target,
-                );
+                for (left, sums) in lefts.iter().zip(&mut sums) {
+                    let element = V::splat(simd, *left.wrapping_offset(step));
+                    for (sum, factor) in sums.iter_mut().zip(factors) {
+                        *sum = element.mul_add(factor, *sum);
+                    }
+                }
+                right = right.wrapping_offset(product.right_pitch);
             }
         }
+        let column = panel * S::TILE_VECTORS * V::LEN;
+        let spot = Spot {
+            rows,
+            column,
+            last: Part::of::<S, V>(product.columns - column - (WIDTH - 1) * V::LEN),
+        };
+        let target = Block {
+            address: product.target,
+            strides: [1, product.target_pitch],
+        };
+        if product.accumulates {
+            spot.add(simd, &mut sums, target);
+        }
+        spot.finish(simd, sums, &product.finish, target);
     }
 }

@@ -5,6 +5,7 @@
 //! step among threads.
 
 mod arch;
+mod finish;
 mod gemm;
 mod int8;
 #[cfg(any(feature = "faer", feature = "ndarray"))]
@@ -12,8 +13,10 @@ pub mod interop;
 mod loops;
 mod math;
 mod strips;
+mod sweep;
 mod target;
 mod team;
+mod winograd;
 
 pub use arch::InstructionSet;
 pub use target::{Cpu, CpuBackend};

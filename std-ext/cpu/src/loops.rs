@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use crate::arch::{Isa, load, store};
-use crate::{gemm, math, strips};
+use crate::{gemm, math, strips, sweep, winograd};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, u8x16, u16x8};
 use std::marker::PhantomData;
-use tensorplan_core::expression::{Instruction, ScalarOp};
+use tensorplan_core::expression::ScalarOp;
 use tensorplan_core::kernel::loops::{
-    self, Block, Loops, MAX_LANES, Panel, Plain, Product, Stream,
+    self, Chain, ImageLoops, Loops, MAX_LANES, Panel, Plain, Product,
 };
 use tensorplan_core::{DType, f16};
 
@@ -35,6 +35,12 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
     const TILE_BYTES: usize = 4096;
     const BLOCK_BYTES: usize = S::BLOCK_BYTES;
     const PACKS_WEIGHTS: bool = true;
+    const CHAINS: bool = true;
+    const IMAGES: Option<ImageLoops> = Some(ImageLoops {
+        sweep: sweep::sweep::<S>,
+        evaluate: winograd::evaluate::<S>,
+        interpolate: winograd::interpolate::<S>,
+    });
 
     fn is_available() -> bool {
         S::detect().is_some()
@@ -52,17 +58,13 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
         S::prefetch(ahead);
     }
 
-    fn streams(code: &[Instruction]) -> bool {
-        strips::takes(code)
-    }
-
     #[inline(always)]
-    unsafe fn stream(stream: &Stream<'_>, operand: impl Fn(&Instruction) -> Block) -> Option<()> {
+    unsafe fn chain(dtype: DType, chain: &Chain<'_>) {
         // SAFETY: the caller's promise.
         unsafe {
-            match stream.code[0].dtype {
-                DType::F32 => strips::run::<S, S::f32s>(S::assume(), stream, operand),
-                _ => strips::run::<S, S::f64s>(S::assume(), stream, operand),
+            match dtype {
+                DType::F32 => strips::run::<S, S::f32s>(S::assume(), chain),
+                _ => strips::run::<S, S::f64s>(S::assume(), chain),
             }
         }
     }
@@ -165,7 +167,12 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
         }
     }
 
-    unsafe fn multiply(dtype: DType, product: &Product) {
+    #[inline(always)]
+    fn finishes(dtype: DType) -> bool {
+        matches!(dtype, DType::F32 | DType::F64)
+    }
+
+    unsafe fn multiply(dtype: DType, product: &Product<'_>) {
         // SAFETY: the caller's promise.
         unsafe {
             match dtype {

@@ -148,6 +148,7 @@ impl ConvHeader {
             extent: self.sweep.output_rows(),
             cost: self.macs(),
             absorbed: QuantizedConv::PARAMETERS,
+            repacked: None,
             in_place: OperandSet::NONE.with(Self::RESIDUAL),
         }
     }

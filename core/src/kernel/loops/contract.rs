@@ -1,26 +1,11 @@
 //! What a backend provides to the tile kernels.
 
-use super::{Block, Panel, Product, product, real};
-use crate::expression::{Instruction, ScalarOp, Usage};
+use super::{Chain, ImageLoops, Panel, Product, product, real};
+use crate::expression::{ScalarOp, Usage};
 use crate::{DType, f16};
 
 /// The most lanes of a chunk.
 pub const MAX_LANES: usize = 16;
-
-/// An expression over one tile, for [`Loops::stream`].
-#[derive(Clone, Copy, Debug)]
-pub struct Stream<'a> {
-    /// A checked expression.
-    pub code: &'a [Instruction],
-    /// The columns and the rows.
-    pub size: [usize; 2],
-    /// Memory for each of its registers.
-    pub registers: *mut u8,
-    /// The bytes of each, which hold a tile.
-    pub register_bytes: usize,
-    /// Whether the operands are too large to be in any cache.
-    pub prefetches: bool,
-}
 
 /// The inner loops of one backend. The defaults are portable.
 ///
@@ -39,6 +24,10 @@ pub unsafe trait Loops: Copy + 'static {
     const BLOCK_BYTES: usize = 1024;
     /// Whether a constant right factor is packed when the plan is compiled.
     const PACKS_WEIGHTS: bool = false;
+    /// Whether float arithmetic stays in registers, through [`Self::chain`].
+    const CHAINS: bool = false;
+    /// The loops for images with their channels last. They need [`Self::finishes`] for `f32`.
+    const IMAGES: Option<ImageLoops> = None;
 
     /// Whether this machine has the instructions.
     fn is_available() -> bool {
@@ -59,21 +48,13 @@ pub unsafe trait Loops: Copy + 'static {
     #[inline(always)]
     fn between_chunks(_ahead: *const u8) {}
 
-    /// Whether [`Self::stream`] takes this expression.
-    fn streams(_code: &[Instruction]) -> bool {
-        false
-    }
-
-    /// Evaluates a whole expression without a pass for each operation; or else does nothing,
-    /// and gives `None`. `operand` has the memory for each load and store.
+    /// Runs a chain of `f32` or `f64`, if [`Self::CHAINS`].
     ///
     /// # Safety
     ///
-    /// The loops must be available and take the expression, and each operand must hold the tile.
+    /// The loops must be available, and each operand must hold the tile.
     #[inline(always)]
-    unsafe fn stream(_stream: &Stream<'_>, _operand: impl Fn(&Instruction) -> Block) -> Option<()> {
-        None
-    }
+    unsafe fn chain(_dtype: DType, _chain: &Chain<'_>) {}
 
     /// The sum or the maximum of a chunk's lanes, if there is a quick way. NaN may be missed.
     ///
@@ -149,12 +130,18 @@ pub unsafe trait Loops: Copy + 'static {
         Panel::generic::<Self>()
     }
 
+    /// Whether [`Self::multiply`] takes any number of columns, offsets and a finish.
+    #[inline(always)]
+    fn finishes(_dtype: DType) -> bool {
+        false
+    }
+
     /// A matrix product of an [accumulator](crate::descriptor::accumulator) dtype.
     ///
     /// # Safety
     ///
     /// The loops must be available, and `product` valid as it describes.
-    unsafe fn multiply(dtype: DType, product: &Product) {
+    unsafe fn multiply(dtype: DType, product: &Product<'_>) {
         // SAFETY: the caller's promise.
         unsafe { product::multiply::<Self>(dtype, product) }
     }

@@ -307,8 +307,13 @@ pub unsafe fn blend<L: Loops>(
     });
 }
 
-/// From a narrow float to `f32`.
-pub unsafe fn widen<L: Loops>(dtype: DType, source: *const u8, target: *mut u8, count: usize) {
+/// Between a narrow float and `f32`: to `f32` if it `WIDENS`, and else from it.
+pub unsafe fn change_width<L: Loops, const WIDENS: bool>(
+    dtype: DType,
+    source: *const u8,
+    target: *mut u8,
+    count: usize,
+) {
     let run = Run {
         sources: &[Lane::at(source); 3],
         target,
@@ -322,35 +327,22 @@ pub unsafe fn widen<L: Loops>(dtype: DType, source: *const u8, target: *mut u8, 
                 #[inline(always)]
                 || {
                     for at in (0..count).step_by(L::LANES) {
-                        L::widen_f16(source.add(2 * at).cast(), target.add(4 * at).cast());
+                        if WIDENS {
+                            L::widen_f16(source.add(2 * at).cast(), target.add(4 * at).cast());
+                        } else {
+                            L::narrow_f16(source.add(4 * at).cast(), target.add(2 * at).cast());
+                        }
                     }
                 },
             );
         }
-        with_type!(L, narrow dtype, T => run.unary::<L, T, f32>(T::widen));
+        with_type!(L, narrow dtype, T => match WIDENS {
+            true => run.unary::<L, T, f32>(T::widen),
+            false => run.unary::<L, f32, T>(T::narrow),
+        });
     }
 }
 
-/// From `f32` to a narrow float.
-pub unsafe fn narrow<L: Loops>(dtype: DType, source: *const u8, target: *mut u8, count: usize) {
-    let run = Run {
-        sources: &[Lane::at(source); 3],
-        target,
-        count,
-        ahead: target,
-    };
-    // SAFETY: the caller's buffers hold whole chunks of these types.
-    unsafe {
-        if const { L::USAGE.has_dtype(DType::F16) } && dtype == DType::F16 {
-            return L::vectorize(
-                #[inline(always)]
-                || {
-                    for at in (0..count).step_by(L::LANES) {
-                        L::narrow_f16(source.add(4 * at).cast(), target.add(2 * at).cast());
-                    }
-                },
-            );
-        }
-        with_type!(L, narrow dtype, T => run.unary::<L, f32, T>(T::narrow));
-    }
-}
+/// The two directions of [`change_width`].
+pub const WIDEN: bool = true;
+pub const NARROW: bool = false;

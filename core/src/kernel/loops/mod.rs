@@ -4,18 +4,22 @@
 //! compiled for its vector instructions. A backend overrides only what the compiler
 //! cannot vectorise: elementary functions, transposes and the matrix tile.
 
+mod chain;
 mod contract;
 mod copy;
 mod elementwise;
+mod images;
 mod integer;
 mod product;
 mod real;
 mod rows;
 
-pub use contract::{Loops, MAX_LANES, Plain, Stream};
+pub use chain::{Chain, Finish, Link, Step};
+pub use contract::{Loops, MAX_LANES, Plain};
 pub use copy::Block;
 pub(super) use copy::copy;
-pub(super) use elementwise::{Lane, apply, blend, narrow, widen};
-pub use product::{Panel, Product, multiply};
+pub(super) use elementwise::{Lane, NARROW, WIDEN, apply, blend, change_width};
+pub use images::{Combination, ImageLoops, Offsets, Squares, Sweep};
+pub use product::{Panel, Prefetch, Product, multiply};
 pub(super) use real::Real;
 pub(super) use rows::*;

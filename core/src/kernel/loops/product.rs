@@ -1,9 +1,10 @@
 //! The matrix product's inner loop, for any dtype.
 
-use super::{Loops, MAX_LANES};
+use super::{Finish, Loops, MAX_LANES, Offsets};
 use crate::DType;
 use crate::dispatch::with_type;
 use crate::number::Number;
+use core::ops::Range;
 
 /// The rows of a register tile.
 const ROWS: usize = 4;
@@ -11,7 +12,7 @@ const ROWS: usize = 4;
 /// How the columns of a right factor are grouped.
 #[derive(Clone, Copy, Debug)]
 pub struct Panel {
-    /// The number of columns of a [`Product`] is a multiple of this.
+    /// A panel's rows are padded to a multiple of this.
     pub lanes: usize,
     /// The most columns of a panel; a multiple of `lanes`.
     pub width: usize,
@@ -29,12 +30,14 @@ impl Panel {
 }
 
 /// `target (+)= left · right`. All distances are in elements, and columns are adjacent.
-#[derive(Clone, Copy, Debug)]
-pub struct Product {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Product<'a> {
     /// `rows` by `depth`.
     pub left: *const u8,
     /// Between two rows of `left`.
     pub left_pitch: isize,
+    /// Takes the place of the pitch. Each row of `left` is then several runs of `depth`.
+    pub offsets: Option<Offsets<'a>>,
     /// The first panel, which is `depth` by up to [`Panel::width`].
     pub right: *const u8,
     /// Between two rows of a panel.
@@ -47,12 +50,39 @@ pub struct Product {
     pub target_pitch: isize,
     /// The rows of the result.
     pub rows: usize,
-    /// The columns of the result.
+    /// The columns of the result: whole vectors, unless the loops [finish](Loops::finishes).
     pub columns: usize,
     /// The length of each sum. It may be zero.
     pub depth: usize,
     /// Whether the product is added to the target, rather than written over it.
     pub accumulates: bool,
+    /// What is done to the sums before they are stored.
+    pub finish: Finish,
+    /// The next block of the right factor.
+    pub prefetch: Prefetch,
+}
+
+/// Memory that is fetched into the second-level cache little by little, during other work.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Prefetch {
+    pub start: *const u8,
+    pub bytes: usize,
+}
+
+impl Prefetch {
+    /// The share of some rows out of `all`.
+    pub fn part(self, rows: Range<usize>, all: usize) -> Self {
+        let each = if self.bytes == 0 {
+            0
+        } else {
+            self.bytes.div_ceil(all)
+        };
+        Self {
+            start: self.start.wrapping_add(rows.start * each),
+            bytes: rows.len() * each,
+        }
+    }
 }
 
 /// The product in plain Rust, for a [generic panel](Panel::generic).
@@ -60,7 +90,7 @@ pub struct Product {
 /// # Safety
 ///
 /// As for [`Loops::multiply`].
-pub unsafe fn multiply<L: Loops>(dtype: DType, product: &Product) {
+pub unsafe fn multiply<L: Loops>(dtype: DType, product: &Product<'_>) {
     with_type!(L, [integer real complex] dtype, T => if const { size_of::<T>() >= 4 } {
         // SAFETY: the caller's promise.
         unsafe { L::vectorize(#[inline(always)] || multiply_as::<L, T>(product)) }
@@ -68,7 +98,7 @@ pub unsafe fn multiply<L: Loops>(dtype: DType, product: &Product) {
 }
 
 #[inline(always)]
-unsafe fn multiply_as<L: Loops, T: Number>(product: &Product) {
+unsafe fn multiply_as<L: Loops, T: Number>(product: &Product<'_>) {
     let mut row = 0;
     while row < product.rows {
         let is_whole = product.rows - row >= ROWS;
@@ -88,7 +118,7 @@ unsafe fn multiply_as<L: Loops, T: Number>(product: &Product) {
 
 #[inline(always)]
 unsafe fn tile<L: Loops, T: Number, const HEIGHT: usize>(
-    product: &Product,
+    product: &Product<'_>,
     row: usize,
     panel: usize,
 ) {

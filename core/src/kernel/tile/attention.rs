@@ -1,14 +1,14 @@
 //! Attention, with a running softmax over blocks of keys.
 
-use super::blocked::{convert, pack_panels};
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame, widest};
 use super::grid::{Grid, tile_size};
+use super::packing::{convert, pack_panels};
 use super::space::{Axis, AxisList, Tile, merged};
 use super::walk::{FurtherAxes, Walk};
 use crate::descriptor::Descriptor;
 use crate::dispatch::with_type;
-use crate::expression::{Expression, ScalarOp};
+use crate::expression::ScalarOp;
 use crate::kernel::loops::{self, Block, Loops, Product, Real, Rows};
 use crate::kernel::{Needs, Problem};
 use crate::{DType, Result};
@@ -251,6 +251,7 @@ impl Attention {
                         columns: columns.next_multiple_of(panel.lanes),
                         depth,
                         accumulates: target != buffers.scores,
+                        ..Product::default()
                     };
                     let (scores, sums) = (
                         Rows::new(buffers.scores, [seen, rows], key_pitch),
@@ -498,15 +499,11 @@ impl Walk for Attention {
     fn is_sound<L: Loops>(&self, contents: &Contents<'_>) -> bool {
         let (frame, stored) = (&self.frame, self.frame.dtype(QUERIES));
         matches!(frame.own_inputs(), 3 | 4)
-            && (frame.has_result(), contents.before.len()) == (true, 0)
+            && frame.gives(contents, frame.own_inputs(), self.dtype())
             && stored.is_float()
             && (0..frame.own_inputs()).all(|input| {
                 frame.dtype(input) == stored || (input, frame.dtype(input)) == (MASK, DType::Bool)
             })
-            && Expression(contents.after)
-                .first_input()
-                .map(DType::computed)
-                == Some(self.dtype())
             && [self.block_queries, self.block_keys, self.band]
                 .iter()
                 .all(|size| (1..=256).contains(size))

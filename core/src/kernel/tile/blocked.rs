@@ -5,10 +5,11 @@
 
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame};
+use super::grid::result_tile;
+use super::packing::convert;
 use super::space::{Axis, Space, Tile};
 use crate::descriptor::accumulator;
-use crate::expression::{Expression, Instruction, ScalarOp};
-use crate::kernel::loops::{self, Block, Lane, Loops, Panel, Product};
+use crate::kernel::loops::{Block, Finish, Loops, Prefetch, Product};
 use crate::kernel::{Needs, Problem};
 use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -42,84 +43,8 @@ pub struct Panels {
     pub start: *const u8,
     pub pitch: isize,
     pub step: usize,
-}
-
-/// Copies a rectangle of `dtype` into rows of `target_dtype`, `pitch` apart. A conversion goes
-/// through `staging`, which holds a row, and writes up to a chunk past each row.
-pub unsafe fn convert<L: Loops>(
-    source: Block,
-    [dtype, target_dtype]: [DType; 2],
-    size: [usize; 2],
-    target: *mut u8,
-    pitch: usize,
-    staging: *mut u8,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if dtype == target_dtype {
-            return loops::copy::<L>(dtype.size(), source, Block::rows(target, pitch), size);
-        }
-        for row in 0..size[1] {
-            let (mut source, target) = (
-                source.from([0, row], dtype.size()),
-                target.add(row * pitch * target_dtype.size()),
-            );
-            if source.strides[0] != 1 || !size[0].is_multiple_of(L::LANES) {
-                loops::copy::<L>(dtype.size(), source, Block::rows(staging, 0), [size[0], 1]);
-                source.address = staging;
-            }
-            if dtype.is_narrow_float() {
-                loops::widen::<L>(dtype, source.address, target, size[0]);
-            } else {
-                let cast = Instruction::apply(0, ScalarOp::Cast, [0; 3], [target_dtype, dtype]);
-                // A cast cannot fail.
-                let _ = loops::apply::<L>(
-                    &cast,
-                    &[Lane::at(source.address); 3],
-                    target,
-                    size[0],
-                    target,
-                );
-            }
-        }
-    }
-}
-
-/// Packs a rectangle of a right factor into panels, each `size[1]` rows of `pitch` elements.
-/// Columns past the last are zero, up to a whole vector.
-pub unsafe fn pack_panels<L: Loops>(
-    source: Block,
-    dtypes: [DType; 2],
-    size: [usize; 2],
-    target: *mut u8,
-    pitch: usize,
-    staging: *mut u8,
-) {
-    let (Panel { lanes, width }, bytes) = (L::panel(dtypes[1]), dtypes[1].size());
-    for first in (0..size[0]).step_by(width) {
-        let (columns, panel) = (
-            width.min(size[0] - first),
-            target.wrapping_add(first / width * size[1] * pitch * bytes),
-        );
-        // SAFETY: the caller has room for whole panels.
-        unsafe {
-            convert::<L>(
-                source.from([first, 0], dtypes[0].size()),
-                dtypes,
-                [columns, size[1]],
-                panel,
-                pitch,
-                staging,
-            );
-            // Stale values there could be subnormal, which is slow.
-            let padding = columns.next_multiple_of(lanes) - columns;
-            (0..if padding > 0 { size[1] } else { 0 }).for_each(|row| {
-                panel
-                    .add((row * pitch + columns) * bytes)
-                    .write_bytes(0, padding * bytes)
-            });
-        }
-    }
+    /// The block that follows, if it is worth fetching early.
+    pub next: Prefetch,
 }
 
 impl Blocked {
@@ -155,11 +80,7 @@ impl Blocked {
         } else {
             band_rows
         };
-        let tile_columns = block_columns.min(columns);
-        let tile = super::grid::tile_size::<L>(
-            [tile_columns, band_rows],
-            tile_columns.max(2 * L::TILE_BYTES / super::frame::widest(problem)),
-        );
+        let tile = result_tile::<L>(problem, [block_columns.min(columns), band_rows]);
         Self {
             frame: Frame::new::<L>(problem, axes.len(), tile, dtype.size()),
             sizes: [
@@ -235,19 +156,11 @@ impl Blocked {
         let ([columns, depth], tile) = (self.block.map(|size| size as usize), frame.tile());
         let sizes =
             [space.size(0), space.size(1), space.count(2..space.rank)].map(|size| size as u64);
-        (
-            frame.own_inputs(),
-            frame.has_result(),
-            contents.before.len(),
-        ) == (2, true, 0)
+        frame.gives(contents, 2, self.dtype)
             && self.left < 2
             && (0..2).all(|factor| {
                 frame.dtype(factor) != DType::Bool && accumulator(frame.dtype(factor)) == self.dtype
             })
-            && Expression(contents.after)
-                .first_input()
-                .map(DType::computed)
-                == Some(self.dtype)
             && self.sizes == sizes
             && self.depth <= isize::MAX as u64 / 16
             && [
@@ -344,10 +257,14 @@ impl Blocked {
             right_bytes + left_bytes + sum_bytes,
         ]
         .map(|offset| evaluator.own_scratch().wrapping_add(offset));
-        let columns = whole.size[0].next_multiple_of(L::panel(self.dtype).lanes);
-        let output = evaluator
-            .plain_output(whole)
-            .filter(|output| output.strides[0] == 1 && columns == whole.size[0]);
+        let columns = if L::finishes(self.dtype) {
+            whole.size[0]
+        } else {
+            whole.size[0].next_multiple_of(L::panel(self.dtype).lanes)
+        };
+        let mut ending = evaluator.ending(whole, self.dtype);
+        ending.output = ending.output.filter(|_| columns == whole.size[0]);
+        let output = ending.output;
         let left = Block {
             strides: [self.left_stride as isize, space.stride(self.left.into(), 1)],
             ..evaluator.block(self.left.into(), whole)
@@ -398,18 +315,17 @@ impl Blocked {
                     columns,
                     depth: depths.len(),
                     accumulates: depths.start > 0,
+                    finish: if is_last {
+                        ending.finish.from([0, first], bytes)
+                    } else {
+                        Finish::default()
+                    },
+                    prefetch: right.next.part(first..first + rows, whole.size[1]),
+                    offsets: None,
                 };
                 L::multiply(self.dtype, &product);
-                let tile_rows = self.frame.tile()[1];
-                for row in
-                    (0..if is_last && output.is_none() { rows } else { 0 }).step_by(tile_rows)
-                {
-                    let tile = Tile {
-                        corner: [whole.corner[0], whole.corner[1] + first + row],
-                        size: [whole.size[0], tile_rows.min(rows - row)],
-                        ..*whole
-                    };
-                    evaluator.after(&tile, Some(held.from([0, row], bytes)))?;
+                if is_last {
+                    evaluator.end(&ending, &whole.rows(first, rows), held, bytes)?;
                 }
             }
             first += rows;

@@ -1,21 +1,23 @@
 //! Convolution, as the product of the weights with the input's windows.
 
-use super::blocked::{Blocked, Panels, convert};
+use super::blocked::{Blocked, Panels};
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame, Spare};
+use super::packing::convert;
 use super::space::{Axis, AxisList, Tile};
 use super::unfold::{Unfold, position_stride};
 use super::walk::{FurtherAxes, Walk};
 use crate::Result;
 use crate::descriptor::Descriptor;
-use crate::kernel::loops::{Block, Loops};
+use crate::kernel::loops::{Block, Loops, Prefetch};
 use crate::kernel::{Needs, Problem};
+use crate::tensor::Layout;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::ops::Range;
 
 /// The names of the space's axes.
-const POSITIONS: usize = 0;
-const FILTERS: usize = 1;
+pub const POSITIONS: usize = 0;
+pub const FILTERS: usize = 1;
 const GROUPS: usize = 2;
 const BATCH: usize = 3;
 
@@ -27,6 +29,48 @@ pub struct Conv {
     unfold: Unfold,
     /// The input's channels in a group, and their stride.
     channels: [i64; 2],
+}
+
+/// The space of a convolution.
+pub fn axes(problem: &Problem<'_>, positions: usize) -> AxisList {
+    let (input, weights) = (problem.layouts[0].shape(), problem.layouts[1].shape());
+    let groups = input[1] / weights[1];
+    let sizes = [
+        (POSITIONS, positions),
+        (FILTERS, weights[0] / groups),
+        (GROUPS, groups),
+        (BATCH, input[0]),
+    ];
+    sizes
+        .into_iter()
+        .map(|(name, size)| Axis::new(name, size))
+        .collect()
+}
+
+/// An operand's stride along the axis of that space with this name.
+pub fn stride(problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
+    let (layout, weights) = (problem.layouts[operand], problem.layouts[1].shape());
+    let (strides, group_filters) = (
+        layout.strides(),
+        (weights[0] / (problem.layouts[0].shape()[1] / weights[1])) as isize,
+    );
+    match (operand, axis) {
+        (0, GROUPS) => weights[1] as isize * strides[1],
+        (1, FILTERS) => strides[0],
+        (1, GROUPS) => group_filters * strides[0],
+        (0, POSITIONS | FILTERS) | (1, _) => 0,
+        (_, POSITIONS) => position_stride(layout),
+        (_, FILTERS) => strides[1],
+        (_, GROUPS) => group_filters * strides[1],
+        _ => strides[0],
+    }
+}
+
+/// The stride within a filter, whose channels and taps are one run.
+pub fn weight_stride(weights: Layout<'_>) -> isize {
+    (1..weights.rank())
+        .rfind(|&axis| weights.shape()[axis] > 1)
+        .map_or(1, |axis| weights.strides()[axis])
 }
 
 impl Conv {
@@ -90,6 +134,7 @@ impl Conv {
             start: packed,
             pitch: pitch as isize,
             step: panel.width,
+            next: Prefetch::default(),
         }
     }
 }
@@ -110,25 +155,15 @@ impl Walk for Conv {
             Unfold::new(&conv.windows, input, output)?,
             weights.shape()[1],
         );
-        let groups = input.shape()[1] / channels;
-        let sizes = [
-            (POSITIONS, unfold.positions()),
-            (FILTERS, output[1] / groups),
-            (GROUPS, groups),
-            (BATCH, output[0]),
-        ];
-        let axes: AxisList = sizes
-            .into_iter()
-            .map(|(name, size)| Axis::new(name, size))
-            .collect();
-        let weight_stride = (1..weights.rank())
-            .rfind(|&axis| weights.shape()[axis] > 1)
-            .map_or(1, |axis| weights.strides()[axis]);
+        let axes = axes(problem, unfold.positions());
         let blocked = Blocked::plan::<L>(
             problem,
             &axes,
             1,
-            [(channels * unfold.taps()) as i64, weight_stride as i64],
+            [
+                (channels * unfold.taps()) as i64,
+                weight_stride(weights) as i64,
+            ],
             512,
         );
         Some((
@@ -142,21 +177,7 @@ impl Walk for Conv {
     }
 
     fn stride(&self, problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
-        let (layout, weights) = (problem.layouts[operand], problem.layouts[1].shape());
-        let (strides, group_filters) = (
-            layout.strides(),
-            (weights[0] / (problem.layouts[0].shape()[1] / weights[1])) as isize,
-        );
-        match (operand, axis) {
-            (0, GROUPS) => weights[1] as isize * strides[1],
-            (1, FILTERS) => strides[0],
-            (1, GROUPS) => group_filters * strides[0],
-            (0, POSITIONS | FILTERS) | (1, _) => 0,
-            (_, POSITIONS) => position_stride(layout),
-            (_, FILTERS) => strides[1],
-            (_, GROUPS) => group_filters * strides[1],
-            _ => strides[0],
-        }
+        stride(problem, operand, axis)
     }
 
     fn frame(&self) -> &Frame {

@@ -1,5 +1,6 @@
 //! The part of a header that all tile kernels share, and the packed bytes that it describes.
 
+use super::linking::{PlannedLink, link};
 use super::space::{Axis, STILL, Space};
 use crate::descriptor::{Descriptor, MAX_OPERANDS};
 use crate::expression::{Expression, Instruction, REGISTERS};
@@ -19,8 +20,8 @@ pub enum Spare {
     /// What an output held, and the blend with it.
     Old,
     Blended,
-    /// What the expression before gives, if it is streamed.
-    Streamed,
+    /// What the expression before gives, if it is a chain.
+    Chained,
     /// For the kernel's own use, as are the rest.
     Work,
     Results,
@@ -30,17 +31,17 @@ pub enum Spare {
 
 const SPARES: usize = 8;
 
-/// The two expressions, each as the flag that says that it is streamed.
-#[derive(Clone, Copy)]
+/// The two expressions.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
-    Before = 4,
-    After = 8,
+    Before,
+    After,
 }
 
 /// The bits of a frame's flags.
 const BLENDS: u8 = 1;
 const PREFETCHES: u8 = 2;
-const IS_FAR: u8 = 16;
+const IS_FAR: u8 = 4;
 
 /// An operand of up to this size is taken to be in a near cache already.
 const CACHED_BYTES: usize = 128 * 1024;
@@ -48,13 +49,14 @@ const CACHED_BYTES: usize = 128 * 1024;
 const FAR_BYTES: usize = 4 << 20;
 
 /// The packed bytes are the space, the expression before the kernel's own work, and the
-/// one after it. A map has only the second.
+/// one after it, and the links of each that is a chain. A map has only the second expression.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Frame {
     /// The real and imaginary parts of alpha and beta.
     blend: [[f64; 2]; 2],
     lengths: [u32; 2],
+    link_counts: [u32; 2],
     /// The most columns and rows of a tile.
     tile: [u32; 2],
     dtypes: [u8; MAX_OPERANDS],
@@ -77,8 +79,20 @@ pub struct Contents<'a> {
     pub space: Space<'a>,
     pub before: &'a [Instruction],
     pub after: &'a [Instruction],
-    /// What the kernel packed for itself.
-    pub rest: *const u8,
+    links: [&'a [PlannedLink]; 2],
+}
+
+impl<'a> Contents<'a> {
+    #[inline(always)]
+    pub fn code(&self, stage: Stage) -> &'a [Instruction] {
+        [self.before, self.after][stage as usize]
+    }
+
+    /// None if the expression is no chain.
+    #[inline(always)]
+    pub fn links(&self, stage: Stage) -> &'a [PlannedLink] {
+        self.links[stage as usize]
+    }
 }
 
 /// The two expressions, if the descriptor has them.
@@ -110,7 +124,8 @@ pub fn widest(problem: &Problem<'_>) -> usize {
 /// The bytes of one value of a tile. Without passes for its expressions, a tile has fewer
 /// values to keep in the cache, and can be larger.
 pub fn tile_bytes<L: Loops>(problem: &Problem<'_>) -> usize {
-    let is_light = |expression: Expression<'_>| expression.0.len() <= 2 || L::streams(expression.0);
+    let is_light =
+        |expression: Expression<'_>| expression.0.len() <= 2 || !link::<L>(expression.0).is_empty();
     let is_reduction = matches!(problem.descriptor, Descriptor::Reduce(_));
     let mut per_element = expressions(problem)
         .into_iter()
@@ -144,15 +159,10 @@ impl Frame {
             .map(|layout| layout.byte_reach().len())
             .max()
             .unwrap_or(0);
-        let [before, after] = expressions.map(|expression| {
-            problem.blend.is_none() && expression.is_some_and(|expression| L::streams(expression.0))
-        });
         let flags = [
             (problem.blend.is_some(), BLENDS),
             (largest > CACHED_BYTES, PREFETCHES),
             (largest > FAR_BYTES, IS_FAR),
-            (before, Stage::Before as u8),
-            (after, Stage::After as u8),
         ];
         let is_map = matches!(descriptor, Descriptor::Map(_));
         Self {
@@ -161,6 +171,11 @@ impl Frame {
             }),
             lengths: expressions.map(|expression| {
                 expression.map_or(0, |expression| expression.0.len().max(2) as u32)
+            }),
+            link_counts: expressions.map(|expression| {
+                expression
+                    .filter(|_| problem.blend.is_none())
+                    .map_or(0, |expression| link::<L>(expression.0).len() as u32)
             }),
             tile: tile.map(|size| size.max(1) as u32),
             dtypes,
@@ -187,16 +202,15 @@ impl Frame {
         }
     }
 
-    /// Writes the space and the expressions, and returns the bytes after them.
-    pub fn pack<'p>(
+    /// Writes the space, the expressions and their links.
+    pub fn pack<L: Loops>(
         &self,
         problem: &Problem<'_>,
         axes: &[Axis],
         stride: impl Fn(usize, usize) -> isize,
-        packed: &'p mut [u8],
-    ) -> &'p mut [u8] {
-        let (own, rest) = packed.split_at_mut(self.packed_bytes());
-        let (words, mut code) = own.split_at_mut(8 * Space::words(axes.len(), self.operands()));
+        packed: &mut [u8],
+    ) {
+        let (words, mut code) = packed.split_at_mut(8 * Space::words(axes.len(), self.operands()));
         let streams = problem
             .layouts
             .iter()
@@ -227,6 +241,11 @@ impl Frame {
             .zip(values)
             .for_each(|(word, value)| *word = value.to_ne_bytes());
 
+        let mut append = |bytes: &[u8]| {
+            code.split_off_mut(..bytes.len())
+                .unwrap_or_default()
+                .copy_from_slice(bytes)
+        };
         for (expression, dtype) in expressions(problem)
             .into_iter()
             .zip([self.dtype(0), self.dtype(self.inputs())])
@@ -243,19 +262,25 @@ impl Frame {
             } else {
                 expression.0
             });
-            let (written, unwritten) = code.split_at_mut(bytes.len());
-            written.copy_from_slice(bytes);
-            code = unwritten;
+            append(bytes);
         }
-        rest
+        for (expression, _) in expressions(problem)
+            .into_iter()
+            .zip(self.link_counts)
+            .filter(|&(_, count)| count > 0)
+        {
+            append(bytemuck::cast_slice(&link::<L>(
+                expression.map_or(&[], |expression| expression.0),
+            )));
+        }
     }
 
-    /// A multiple of 64, so that what follows starts on a cache line.
     pub fn packed_bytes(&self) -> usize {
-        let instructions = self.lengths[0] as usize + self.lengths[1] as usize;
+        let links = self.link_counts[0] as usize + self.link_counts[1] as usize;
         (8 * Space::words(self.rank.into(), self.operands())
-            + instructions * size_of::<Instruction>())
-        .next_multiple_of(64)
+            + self.instructions() * size_of::<Instruction>()
+            + links * size_of::<PlannedLink>())
+        .next_multiple_of(8)
     }
 
     /// The contents, if the frame and its expressions are sound.
@@ -271,10 +296,15 @@ impl Frame {
         let (words, code) =
             packed.split_at_checked(8 * Space::words(self.rank.into(), self.operands()))?;
         let length = (self.lengths[0] as usize).checked_add(self.lengths[1] as usize)?;
-        let code: &[Instruction] = bytemuck::checked::try_cast_slice(
-            code.get(..length.checked_mul(size_of::<Instruction>())?)?,
-        )
-        .ok()?;
+        let (code, links) = code.split_at_checked(length.checked_mul(size_of::<Instruction>())?)?;
+        let code: &[Instruction] = bytemuck::checked::try_cast_slice(code).ok()?;
+        let counts = self
+            .link_counts
+            .map(|count| (count as usize).saturating_mul(size_of::<PlannedLink>()));
+        let (first, rest) = links.split_at_checked(counts[0])?;
+        let [first, second] = [first, rest.get(..counts[1])?]
+            .map(|links| bytemuck::checked::try_cast_slice(links).ok());
+        let links = [first?, second?];
         let (before, after) = code.split_at(self.lengths[0] as usize);
         let space = Space {
             rank: self.rank.into(),
@@ -294,9 +324,6 @@ impl Frame {
         };
         let given = Expression(before).first_output();
         let is_sound = space.is_sound()
-            && [(Stage::Before, before), (Stage::After, after)]
-                .iter()
-                .all(|&(stage, code)| !self.streams(stage) || L::streams(code))
             && (before.is_empty() || checks(before, own, given.as_slice()))
             && (after.is_empty()
                 || checks(after, &later, &dtypes[self.inputs()..self.operands()])
@@ -304,12 +331,24 @@ impl Frame {
             && code
                 .iter()
                 .all(|instruction| instruction.dtype.computed().size() <= self.width());
-        is_sound.then_some(Contents {
+        let is_linked = |(links, code): (&&[PlannedLink], _)| {
+            links.is_empty() || self.blend().is_none() && **links == *link::<L>(code)
+        };
+        (is_sound && links.iter().zip([before, after]).all(is_linked)).then_some(Contents {
             space,
             before,
             after,
-            rest: packed.get(self.packed_bytes()..)?.as_ptr(),
+            links,
         })
+    }
+
+    /// Whether the kernel has this many inputs of its own, and gives results of `dtype` to the expression after.
+    pub fn gives(&self, contents: &Contents<'_>, own_inputs: usize, dtype: DType) -> bool {
+        (self.own_inputs(), self.has_result(), contents.before.len()) == (own_inputs, true, 0)
+            && Expression(contents.after)
+                .first_input()
+                .map(DType::computed)
+                == Some(dtype)
     }
 
     /// # Safety
@@ -324,6 +363,10 @@ impl Frame {
         // SAFETY: the caller's promise.
         unsafe {
             let code = packed.add(8 * words).cast::<Instruction>();
+            let (links, [first, second]) = (
+                code.add(before + after).cast::<PlannedLink>(),
+                self.link_counts.map(|count| count as usize),
+            );
             Contents {
                 space: Space {
                     rank: self.rank.into(),
@@ -331,7 +374,10 @@ impl Frame {
                 },
                 before: core::slice::from_raw_parts(code, before),
                 after: core::slice::from_raw_parts(code.add(before), after),
-                rest: packed.add(self.packed_bytes()),
+                links: [
+                    core::slice::from_raw_parts(links, first),
+                    core::slice::from_raw_parts(links.add(first), second),
+                ],
             }
         }
     }
@@ -355,10 +401,6 @@ impl Frame {
 
     pub fn has_result(&self) -> bool {
         self.has_result != 0
-    }
-
-    pub fn streams(&self, stage: Stage) -> bool {
-        self.flags & stage as u8 != 0
     }
 
     pub fn is_far(&self) -> bool {

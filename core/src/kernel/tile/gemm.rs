@@ -1,14 +1,15 @@
 //! Matrix products.
 
-use super::blocked::{Blocked, Panels, pack_panels};
+use super::blocked::{Blocked, Panels};
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame};
+use super::packing::{Constant, pack_panels};
 use super::space::{Axis, AxisList, Tile, merged};
 use super::walk::{FurtherAxes, Walk};
 use crate::Result;
-use crate::descriptor::{Descriptor, OperandSet, accumulator};
-use crate::kernel::loops::{Block, Loops, MAX_LANES};
-use crate::kernel::{Needs, Problem};
+use crate::descriptor::{Descriptor, accumulator};
+use crate::kernel::loops::{Block, Loops, MAX_LANES, Prefetch};
+use crate::kernel::{Needs, Problem, Repacked};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::ops::Range;
 
@@ -16,7 +17,7 @@ use core::ops::Range;
 const FEW_ROWS: usize = 32;
 
 /// The factors change sides where that gives the result more columns, or adjacent ones.
-/// A constant right factor is packed whole after the frame, panel by panel.
+/// A constant right factor is packed whole beforehand, panel by panel.
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 #[repr(C)]
 pub struct Gemm {
@@ -48,12 +49,8 @@ impl Gemm {
             .columns()
             .div_ceil(pitch)
             .saturating_mul(self.blocked.depth as usize);
-        if self.is_packed != 0 {
-            rows.saturating_add(MAX_LANES)
-                .saturating_mul(pitch * self.blocked.dtype.size())
-        } else {
-            0
-        }
+        rows.saturating_add(MAX_LANES)
+            .saturating_mul(pitch * self.blocked.dtype.size())
     }
 
     unsafe fn panels<L: Loops>(
@@ -69,13 +66,20 @@ impl Gemm {
             blocked.depth as usize,
         );
         if self.is_packed != 0 {
-            let offset = tile.corner[0] * depth + depths.start * pitch;
+            let start = evaluator.call.operands[self.right()].wrapping_add(
+                (tile.corner[0] * depth + depths.start * pitch) * blocked.dtype.size(),
+            );
+            let bytes = tile.size[0] * depths.len() * blocked.dtype.size();
+            let is_cached = self.packed_bytes::<L>() <= L::BLOCK_BYTES / 2;
+            let next = Prefetch {
+                start: start.wrapping_add(bytes),
+                bytes: if is_cached { 0 } else { bytes },
+            };
             return Panels {
-                start: evaluator
-                    .packed()
-                    .wrapping_add(offset * blocked.dtype.size()),
+                start,
                 pitch: pitch as isize,
                 step: depth * pitch,
+                next,
             };
         }
         let source = evaluator.block(self.right(), tile);
@@ -94,6 +98,7 @@ impl Gemm {
                 start: source.address,
                 pitch: source.strides[1],
                 step: panel.width,
+                next: Prefetch::default(),
             };
         }
         let [packed, staging] = blocked.right_buffers(evaluator);
@@ -112,6 +117,7 @@ impl Gemm {
             start: packed,
             pitch: pitch as isize,
             step: depths.len() * pitch,
+            next: Prefetch::default(),
         }
     }
 }
@@ -164,14 +170,22 @@ impl Walk for Gemm {
         let is_shared = axes[2..]
             .iter()
             .all(|axis| stride(right, axis.name.into()) == 0);
+        let depth = layouts[0].shape()[rank - 1];
+        let is_packed =
+            L::PACKS_WEIGHTS && problem.frozen.contains(right) && is_shared && depth > 0;
+        // A packed block costs nothing to start, and shares the cache with the next one.
+        let most_columns = if is_packed {
+            (L::BLOCK_BYTES / 16 / depth).min(256)
+        } else {
+            256
+        };
         let blocked = Blocked::plan::<L>(
             problem,
             &axes,
             left,
-            [layouts[0].shape()[rank - 1] as i64, depth_strides[left]],
-            256,
+            [depth as i64, depth_strides[left]],
+            most_columns,
         );
-        let is_packed = L::PACKS_WEIGHTS && problem.frozen.contains(right) && is_shared;
         Some((
             Self {
                 blocked,
@@ -191,59 +205,35 @@ impl Walk for Gemm {
     }
 
     fn needs<L: Loops>(&self) -> Needs {
-        let absorbed = if self.is_packed != 0 {
-            OperandSet::NONE.with(self.right())
-        } else {
-            OperandSet::NONE
-        };
+        let repacked = (self.is_packed != 0).then(|| Repacked {
+            input: self.right(),
+            bytes: self.packed_bytes::<L>(),
+            format: self.blocked.panel_pitch::<L>() as u64,
+        });
         Needs {
-            packed_bytes: self.packed_bytes::<L>(),
-            absorbed,
+            repacked,
             ..self.blocked.needs::<L>()
         }
     }
 
-    fn pack<L: Loops>(&self, problem: &Problem<'_>, values: &[&[u8]], packed: &mut [u8]) {
-        if self.is_packed == 0 {
-            return;
-        }
-        let (right, layout) = (self.right(), problem.layouts[self.right()]);
-        assert!(
-            L::is_available()
-                && values[right].len() == layout.byte_reach().len()
-                && packed.len() == self.packed_bytes::<L>()
+    unsafe fn repack<L: Loops>(&self, weights: &Constant<'_>, packed: *mut u8) {
+        let (layout, blocked, mut staging) = (weights.layout, &self.blocked, [0u64; 256]);
+        let source = weights.block([
+            layout.strides()[layout.rank() - 2 + self.right()],
+            self.right_stride as isize,
+        ]);
+        let (dtypes, size) = (
+            [layout.dtype(), blocked.dtype],
+            [blocked.columns(), blocked.depth as usize],
         );
-        assert!(
-            values[right]
-                .as_ptr()
-                .addr()
-                .is_multiple_of(layout.dtype().alignment())
-                && packed.as_ptr().addr().is_multiple_of(8)
-        );
-        let address = values[right]
-            .as_ptr()
-            .wrapping_add(layout.offset_in_reach() * layout.dtype().size())
-            .cast_mut();
-        let source = Block {
-            address,
-            strides: [
-                layout.strides()[layout.rank() - 2 + right],
-                self.right_stride as isize,
-            ],
-        };
-        let (size, mut staging) = (
-            [self.blocked.columns(), self.blocked.depth as usize],
-            [0u64; 256],
-        );
-        // SAFETY: the values are the layout's whole reach, `packed` holds whole panels, and
-        // the staging row holds a panel's row of any dtype that is converted.
+        // SAFETY: `packed` holds whole panels, and the staging row holds a panel's row of any dtype.
         unsafe {
             pack_panels::<L>(
                 source,
-                [layout.dtype(), self.blocked.dtype],
+                dtypes,
                 size,
-                packed.as_mut_ptr(),
-                self.blocked.panel_pitch::<L>(),
+                packed,
+                blocked.panel_pitch::<L>(),
                 staging.as_mut_ptr().cast(),
             )
         };
@@ -259,13 +249,12 @@ impl Walk for Gemm {
         } else {
             self.blocked.left_stride
         };
-        let is_read = operand != self.right() || self.is_packed == 0;
-        is_read.then(|| {
+        Some(
             (operand < 2)
                 .then_some([self.blocked.depth as i64, stride])
                 .into_iter()
-                .collect()
-        })
+                .collect(),
+        )
     }
 
     unsafe fn run<L: Loops>(

@@ -89,6 +89,14 @@ pub fn tile_size<L: Loops>([columns, rows]: [usize; 2], elements: usize) -> [usi
     ]
 }
 
+/// The tile in which sums of this size go through the expression after. It has whole rows.
+pub fn result_tile<L: Loops>(problem: &Problem<'_>, size: [usize; 2]) -> [usize; 2] {
+    tile_size::<L>(
+        size,
+        size[0].max(2 * L::TILE_BYTES / super::frame::widest(problem)),
+    )
+}
+
 /// A rough count of the instructions that take `elements` through a frame's expressions.
 pub fn expression_cost<L: Loops>(frame: &Frame, elements: usize) -> usize {
     elements

@@ -6,22 +6,31 @@
 //! element. A backend supplies only [`Loops`](super::loops::Loops).
 
 mod attention;
+mod bands;
 mod blocked;
+mod chains;
 mod conv;
+mod direct;
 mod evaluator;
 mod frame;
 mod gemm;
 mod grid;
 mod indexing;
 mod lines;
+mod linking;
+mod list;
 mod map;
 mod normalize;
+mod packing;
+mod passes;
 mod pool;
 mod reduce;
 mod sort;
 mod space;
+mod sweep;
 mod unfold;
 mod walk;
+mod winograd;
 
+pub use list::*;
 pub use sort::Sort;
-pub use walk::{Attention, Conv, Gemm, Indexing, Map, Normalize, Pool, Reduce, kernels};

@@ -6,13 +6,13 @@ use super::grid::{Grid, tile_size};
 use super::space::{Axis, AxisList, Tile};
 use super::unfold::{Unfold, position_stride};
 use super::walk::{FurtherAxes, Walk};
+use crate::Result;
 use crate::descriptor::{Descriptor, Pooling};
 use crate::dispatch::with_type;
-use crate::expression::{Expression, Instruction};
-use crate::kernel::loops::{self, Block, Lane, Loops, Real};
+use crate::expression::Instruction;
+use crate::kernel::loops::{self, Block, Lane, Loops, Real, WIDEN};
 use crate::kernel::{Needs, Problem};
 use crate::number::Number;
-use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::{ops::Range, slice};
 
@@ -66,7 +66,7 @@ impl Pool {
                     );
                 }
                 if raw != work {
-                    loops::widen::<L>(dtype, raw, work, tile.elements());
+                    loops::change_width::<L, WIDEN>(dtype, raw, work, tile.elements());
                 }
                 loops::apply::<L>(
                     &combine,
@@ -162,15 +162,7 @@ impl Walk for Pool {
 
     fn is_sound<L: Loops>(&self, contents: &Contents<'_>) -> bool {
         let (frame, dtype) = (&self.frame, self.frame.dtype(0));
-        (
-            frame.own_inputs(),
-            frame.has_result(),
-            contents.before.len(),
-        ) == (1, true, 0)
-            && Expression(contents.after)
-                .first_input()
-                .map(DType::computed)
-                == Some(dtype.computed())
+        frame.gives(contents, 1, dtype.computed())
             && self.grid.matches(&contents.space, frame.tile())
             && self.unfold.is_sound()
             && self.unfold.positions() == contents.space.size(0)

@@ -1,7 +1,8 @@
 //! Reductions and scans.
 
+use super::chains::Sink;
 use super::evaluator::Evaluator;
-use super::frame::{Contents, Frame, Spare, tile_bytes};
+use super::frame::{Contents, Frame, Spare, Stage, tile_bytes};
 use super::grid::expression_cost;
 use super::lines::{Lines, PARTS, Unit, Wishes, line_dtype};
 use super::space::AxisList;
@@ -55,7 +56,23 @@ impl Reduce {
         // SAFETY: each spare holds a tile of the widest value, and the tiles lie in the space.
         unsafe {
             slice::from_raw_parts_mut(totals, unit.count()).fill(loops::identity(self.reduction));
+            let sink = match self.reduction {
+                reduction if self.lines.stands() => {
+                    Some(Sink::FoldColumns(reduction, totals.cast()))
+                }
+                Reduction::Sum if !self.in_order && !self.is_scan => {
+                    Some(Sink::SumRows(totals.cast()))
+                }
+                _ => None,
+            };
             for (start, tile) in unit.tiles() {
+                if sink.is_some_and(|sink| {
+                    evaluator
+                        .chain(Stage::Before, &tile, None, || sink)
+                        .is_some()
+                }) {
+                    continue;
+                }
                 let rows =
                     Rows::<T>::dense(evaluator.before(&tile, self.lines.stands())?, tile.size);
                 if self.lines.stands() {

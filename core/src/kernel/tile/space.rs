@@ -73,6 +73,15 @@ pub struct Tile {
 }
 
 impl Tile {
+    /// Up to `most` of its rows, from `first` on.
+    pub fn rows(&self, first: usize, most: usize) -> Self {
+        Self {
+            corner: [self.corner[0], self.corner[1] + first],
+            size: [self.size[0], most.min(self.size[1] - first)],
+            ..*self
+        }
+    }
+
     pub fn elements(&self) -> usize {
         self.size[0] * self.size[1]
     }

@@ -13,16 +13,16 @@ const LIMIT: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-struct Axis {
+pub struct Axis {
     /// The input's stride in memory.
-    pitch: i64,
-    input: u64,
-    output: u64,
-    size: u64,
-    stride: u64,
-    dilation: u64,
-    before: u64,
-    spacing: u64,
+    pub pitch: i64,
+    pub input: u64,
+    pub output: u64,
+    pub size: u64,
+    pub stride: u64,
+    pub dilation: u64,
+    pub before: u64,
+    pub spacing: u64,
 }
 
 impl Axis {
@@ -40,8 +40,32 @@ impl Axis {
     /// The input index under a tap at a position, unless that is padding.
     #[inline(always)]
     fn source(&self, position: usize, tap: usize) -> Option<isize> {
-        let spread = (position as u64 * self.stride + tap as u64 * self.dilation)
-            .checked_sub(self.before)?;
+        self.unpad(position as u64 * self.stride + tap as u64 * self.dilation)
+    }
+
+    /// The number of taps that are not on padding at a position.
+    pub fn coverage(&self, position: usize) -> usize {
+        (0..self.size as usize)
+            .filter(|&tap| self.source(position, tap).is_some())
+            .count()
+    }
+
+    /// The number of input elements that come before an index of the padded input.
+    #[inline(always)]
+    pub fn pixels_below(&self, padded: u64) -> u64 {
+        let spread = padded.saturating_sub(self.before);
+        if self.spacing == 1 {
+            spread
+        } else {
+            spread.div_ceil(self.spacing)
+        }
+        .min(self.input)
+    }
+
+    /// The input index at an index of the padded input, unless that is padding.
+    #[inline(always)]
+    pub fn unpad(&self, padded: u64) -> Option<isize> {
+        let spread = padded.checked_sub(self.before)?;
         let index = if self.spacing == 1 {
             spread
         } else {
@@ -102,6 +126,23 @@ impl Unfold {
         Some(Self(axes)).filter(Self::is_sound)
     }
 
+    pub fn of([columns, rows]: [Axis; 2]) -> Self {
+        Self([columns, rows, Axis::UNIT])
+    }
+
+    /// The axes of an image, with a signal as one column; `None` if all three count.
+    pub fn plane(&self) -> Option<[Axis; 2]> {
+        let mut axes = self
+            .0
+            .into_iter()
+            .filter(|axis| [axis.input, axis.output, axis.size, axis.before] != [1, 1, 1, 0]);
+        let plane = match (axes.next(), axes.next()) {
+            (Some(columns), Some(rows)) => [columns, rows],
+            (rows, _) => [Axis::UNIT, rows.unwrap_or(Axis::UNIT)],
+        };
+        axes.next().is_none().then_some(plane)
+    }
+
     pub fn is_sound(&self) -> bool {
         let fields = self.0.iter().flat_map(|axis| {
             [
@@ -156,12 +197,8 @@ impl Unfold {
     /// The number of taps that are not on padding at a position.
     pub fn coverage(&self, position: usize) -> usize {
         let axes = self.0.iter().zip(self.split(position, |axis| axis.output));
-        axes.map(|(axis, position)| {
-            (0..axis.size as usize)
-                .filter(|&tap| axis.source(position, tap).is_some())
-                .count()
-        })
-        .product()
+        axes.map(|(axis, position)| axis.coverage(position))
+            .product()
     }
 
     /// Writes the element under `tap`, or else the one at `padding`, for each of `positions`.

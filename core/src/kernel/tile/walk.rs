@@ -2,12 +2,12 @@
 
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame};
+use super::packing::Constant;
 use super::space::AxisList;
-use super::{attention, conv, gemm, indexing, map, normalize, pool, reduce};
 use crate::Result;
 use crate::expression::Expression;
 use crate::kernel::loops::Loops;
-use crate::kernel::{Call, Kernel, KernelEntry, Needs, Problem, Room};
+use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::{marker::PhantomData, ops::Range};
 
@@ -30,11 +30,11 @@ pub trait Walk: NoUninit + CheckedBitPattern {
 
     fn frame(&self) -> &Frame;
 
-    /// The needs beyond the frame's own packed bytes and scratch.
+    /// The needs beyond the frame's packed bytes and scratch.
     fn needs<L: Loops>(&self) -> Needs;
 
-    /// Fills the packed bytes that follow the frame's.
-    fn pack<L: Loops>(&self, _problem: &Problem<'_>, _values: &[&[u8]], _packed: &mut [u8]) {}
+    /// Fills as many bytes as [`Needs::repacked`] states.
+    unsafe fn repack<L: Loops>(&self, _weights: &Constant<'_>, _packed: *mut u8) {}
 
     /// Whether the header agrees with the frame's checked contents.
     fn is_sound<L: Loops>(&self, contents: &Contents<'_>) -> bool;
@@ -89,7 +89,6 @@ unsafe impl<L: Loops, W: Walk> CheckedBitPattern for Tiled<L, W> {
 // whole space, and gives each unit of work its own part of the outputs.
 unsafe impl<L: Loops, W: Walk> Kernel for Tiled<L, W> {
     const PATH: &'static str = W::PATH;
-    const PACKED_ALIGNMENT: usize = 64;
 
     fn select(problem: &Problem<'_>) -> Option<Self> {
         Some(Self(W::plan::<L>(problem)?.0, PhantomData))
@@ -98,7 +97,7 @@ unsafe impl<L: Loops, W: Walk> Kernel for Tiled<L, W> {
     fn needs(&self) -> Needs {
         let (frame, needs) = (self.0.frame(), self.0.needs::<L>());
         Needs {
-            packed_bytes: needs.packed_bytes.saturating_add(frame.packed_bytes()),
+            packed_bytes: frame.packed_bytes(),
             scratch_bytes: needs
                 .scratch_bytes
                 .saturating_add(frame.scratch_bytes::<L>()),
@@ -106,15 +105,35 @@ unsafe impl<L: Loops, W: Walk> Kernel for Tiled<L, W> {
         }
     }
 
-    fn pack(&mut self, problem: &Problem<'_>, values: &[&[u8]], packed: &mut [u8]) {
+    fn pack(&mut self, problem: &Problem<'_>, _: &[&[u8]], packed: &mut [u8]) {
         let (_, axes) = W::plan::<L>(problem).expect("the problem was selected");
-        let rest = self.0.frame().pack(
+        self.0.frame().pack::<L>(
             problem,
             &axes,
             |operand, axis| self.0.stride(problem, operand, axis),
             packed,
         );
-        self.0.pack::<L>(problem, values, rest);
+    }
+
+    fn repack(&self, problem: &Problem<'_>, value: &[u8], packed: &mut [u8]) {
+        let Some(repacked) = self.0.needs::<L>().repacked else {
+            return;
+        };
+        let is_own = Self::select(problem)
+            .is_some_and(|own| bytemuck::bytes_of(&own) == bytemuck::bytes_of(self));
+        assert!(
+            is_own
+                && L::is_available()
+                && packed.len() == repacked.bytes
+                && packed.as_ptr().addr().is_multiple_of(8)
+        );
+        // SAFETY: the header is that of the problem, whose weights and packed bytes these are.
+        unsafe {
+            self.0.repack::<L>(
+                &Constant::new(problem.layouts[repacked.input], value),
+                packed.as_mut_ptr(),
+            )
+        }
     }
 
     fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
@@ -138,7 +157,11 @@ unsafe impl<L: Loops, W: Walk> Kernel for Tiled<L, W> {
                         .contains(later + usize::from(frame.has_result()))
             }
         };
+        let repacked = self.0.needs::<L>().repacked;
         let fits = |(operand, room): (usize, &Room)| {
+            if let Some(repacked) = repacked.filter(|repacked| repacked.input == operand) {
+                return room.bytes >= repacked.bytes && room.alignment >= 8;
+            }
             let further = self.0.further_axes(operand).filter(|_| is_read(operand));
             further.is_none_or(|further| {
                 contents
@@ -166,36 +189,4 @@ unsafe impl<L: Loops, W: Walk> Kernel for Tiled<L, W> {
             )
         }
     }
-}
-
-/// Maps and copies.
-pub type Map<L> = Tiled<L, map::Map>;
-/// Reductions and scans.
-pub type Reduce<L> = Tiled<L, reduce::Reduce>;
-/// Softmax and the norms.
-pub type Normalize<L> = Tiled<L, normalize::Normalize>;
-/// Matrix products.
-pub type Gemm<L> = Tiled<L, gemm::Gemm>;
-/// Convolutions.
-pub type Conv<L> = Tiled<L, conv::Conv>;
-/// Pools.
-pub type Pool<L> = Tiled<L, pool::Pool>;
-/// Attention.
-pub type Attention<L> = Tiled<L, attention::Attention>;
-/// Gathers and scatters.
-pub type Indexing<L> = Tiled<L, indexing::Indexing>;
-
-/// Every tile kernel with the loops `L`, in the order of [`Family`](crate::expression::Family).
-pub const fn kernels<L: Loops>() -> [KernelEntry; 9] {
-    [
-        KernelEntry::of::<Map<L>>(),
-        KernelEntry::of::<Reduce<L>>(),
-        KernelEntry::of::<Normalize<L>>(),
-        KernelEntry::of::<Gemm<L>>(),
-        KernelEntry::of::<Conv<L>>(),
-        KernelEntry::of::<Pool<L>>(),
-        KernelEntry::of::<Attention<L>>(),
-        KernelEntry::of::<Indexing<L>>(),
-        KernelEntry::of::<super::Sort<L>>(),
-    ]
 }

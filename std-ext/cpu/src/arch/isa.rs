@@ -97,6 +97,19 @@ pub trait Int8Isa: Isa {
     unsafe fn interleave(self, rows: [*const i8; 4], target: *mut i32, count: usize, padding: i8);
 }
 
+/// Asks for the cache line at any address, but only as far as the second level.
+#[inline(always)]
+pub fn prefetch_far(address: *const u8) {
+    // SAFETY: as for `Isa::prefetch`.
+    unsafe {
+        cfg_select! {
+            target_arch = "x86_64" => { asm!("prefetcht1 [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags)) }
+            target_arch = "aarch64" => { asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags)) }
+            _ => { () }
+        }
+    }
+}
+
 /// A vector from memory, at any alignment.
 #[inline(always)]
 pub unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, source: *const V::Element) -> V {

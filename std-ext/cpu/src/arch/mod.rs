@@ -8,9 +8,11 @@ mod avx512;
 mod isa;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod partial;
 mod sets;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use isa::{Int8Isa, Isa, On, load, load_row, store};
+pub use isa::{Int8Isa, Isa, On, load, load_row, prefetch_far, store};
+pub use partial::Part;
 pub use sets::InstructionSet;

@@ -21,29 +21,32 @@ pub enum InstructionSet {
 
 /// The kernels of an instruction set; none if this processor lacks it.
 fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
-    let kernels: &[_; 13] = const {
-        let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Vectors<S>>();
-        let [depthwise, conv] = [
-            KernelEntry::of::<int8::Depthwise<S>>(),
-            KernelEntry::of::<int8::Conv<S>>(),
-        ];
-        &[
-            a,
-            b,
-            c,
-            d,
-            e,
-            f,
-            g,
-            h,
-            i,
-            depthwise,
-            conv,
-            KernelEntry::of::<int8::Add<S>>(),
-            KernelEntry::of::<int8::Pool<S>>(),
-        ]
+    let kernels: &[_; 16] = const {
+        &joined(&[
+            &tile::image_kernels::<Vectors<S>>(),
+            &tile::kernels::<Vectors<S>>(),
+            &[
+                KernelEntry::of::<int8::Depthwise<S>>(),
+                KernelEntry::of::<int8::Conv<S>>(),
+                KernelEntry::of::<int8::Add<S>>(),
+                KernelEntry::of::<int8::Pool<S>>(),
+            ],
+        ])
     };
     if S::detect().is_some() { kernels } else { &[] }
+}
+
+const fn joined<const N: usize>(mut lists: &[&[KernelEntry]]) -> [KernelEntry; N] {
+    let (mut all, mut count) = ([lists[0][0]; N], 0);
+    while let [list, rest @ ..] = lists {
+        all.split_at_mut(count)
+            .1
+            .split_at_mut(list.len())
+            .0
+            .copy_from_slice(list);
+        (lists, count) = (rest, count + list.len());
+    }
+    all
 }
 
 impl InstructionSet {

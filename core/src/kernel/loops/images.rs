@@ -1,0 +1,80 @@
+//! The inner loops over `f32` images that have their channels last.
+
+use super::{Block, Finish};
+
+/// What a backend needs for the kernels that take channels last. Each function is safe to call if
+/// the loops are available and its argument describes valid memory.
+#[derive(Clone, Copy, Debug)]
+pub struct ImageLoops {
+    /// Combines the pixels under each window, channel by channel.
+    pub sweep: unsafe fn(&Sweep<'_>),
+    /// Evaluates a row of squares of pixels at Winograd's points.
+    pub evaluate: unsafe fn(&Squares),
+    /// Interpolates the results for a row of squares, and says whether all were finite.
+    pub interpolate: unsafe fn(&Squares, &Finish) -> bool,
+}
+
+/// Where the windows lie, in elements from some start.
+#[derive(Clone, Copy, Debug)]
+pub struct Offsets<'a> {
+    /// The window for each row of the result.
+    pub windows: &'a [isize],
+    /// Each run of adjacent elements, within a window.
+    pub runs: &'a [isize],
+}
+
+/// How a [`Sweep`] combines the pixels of a window.
+#[derive(Clone, Copy, Debug)]
+pub enum Combination {
+    /// Their sum with weights, which have a row for each tap, padded to whole chunks.
+    Weighted(*const f32),
+    /// Their sum, over a divisor for each window.
+    Mean(*const f32),
+    /// The greatest, or NaN.
+    Max,
+}
+
+/// A depthwise convolution or a pool. Each run is a pixel.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Sweep<'a> {
+    pub source: *const f32,
+    pub offsets: Offsets<'a>,
+    pub channels: usize,
+    pub combination: Combination,
+    /// A row for each window.
+    pub target: Block,
+    pub finish: Finish,
+}
+
+/// A row of the squares into which Winograd's method cuts a 3×3 convolution. One of `side²`
+/// results reads `(side + 2)²` pixels, and has a value at as many points.
+#[derive(Clone, Copy, Debug)]
+pub struct Squares {
+    /// 2 or 4.
+    pub side: usize,
+    /// The columns and rows of results, which the last squares may overhang.
+    pub size: [usize; 2],
+    /// The channels of the input, or the filters.
+    pub channels: usize,
+    /// The input or the results, with a row for each pixel.
+    pub pixels: Block,
+    /// The elements from one line of input to the next; or for results, the pixels.
+    pub line: isize,
+    /// The first square's channels at the first point, with room for whole chunks.
+    pub values: *mut f32,
+    /// The elements to the next square's values, and to those at the next point.
+    pub steps: [usize; 2],
+}
+
+impl Squares {
+    /// The points along each axis, but for infinity, which comes last. With 5/8 and 3/2 the
+    /// rounding error is a fraction of that with 1 and 2.
+    pub const fn points(side: usize) -> &'static [f32] {
+        if side == 2 {
+            &[0.0, 1.0, -1.0]
+        } else {
+            &[0.0, 0.625, -0.625, 1.5, -1.5]
+        }
+    }
+}

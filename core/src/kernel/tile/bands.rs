@@ -1,0 +1,389 @@
+//! An image with its channels last, a band of output rows at a time.
+//!
+//! The input under a band is *staged*: copied as `f32` with its padding written out, so that inner
+//! loops meet no borders. An input that already has that form is read where it is.
+
+use super::packing::convert;
+use super::space::Tile;
+use super::unfold::{Axis, Unfold};
+use super::walk::FurtherAxes;
+use crate::DType;
+use crate::descriptor::Windows;
+use crate::kernel::Problem;
+use crate::kernel::loops::{Block, Loops, MAX_LANES, Offsets};
+use bytemuck::{CheckedBitPattern, NoUninit};
+use core::slice;
+
+/// The most elements that are staged, and the most taps. Larger problems go to the general kernels.
+const MAX_STAGED: u128 = 1 << 24;
+const MAX_TAPS: u64 = 1 << 12;
+
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+#[repr(C)]
+pub struct Bands {
+    /// Along a row, and down the rows. A signal is one column.
+    axes: [Axis; 2],
+    channels: u64,
+    channel_stride: i64,
+    /// The output rows of a band.
+    rows: u32,
+    /// As much is staged as if the output's sides were multiples of this.
+    granule: u16,
+    dtype: DType,
+    padding: u8,
+}
+
+/// The part of a kernel's scratch that [`Bands`] uses, with its tables written.
+pub struct Stage<'a> {
+    pub offsets: Offsets<'a>,
+    /// The elements of each run.
+    pub run: usize,
+    pixels: *mut f32,
+}
+
+impl Bands {
+    /// One band for each row. A window covers `channels` of the input.
+    pub fn new(problem: &Problem<'_>, windows: &Windows, channels: usize) -> Option<Self> {
+        let (input, output) = (problem.layouts[0], problem.layouts.last()?);
+        let bands = Self {
+            axes: Unfold::new(windows, input, output.shape())?.plane()?,
+            channels: channels as u64,
+            channel_stride: if channels > 1 {
+                input.strides()[1] as i64
+            } else {
+                1
+            },
+            rows: 1,
+            granule: 1,
+            dtype: input.dtype(),
+            padding: 0,
+        };
+        bands
+            .is_sound(input.dtype(), bands.positions())
+            .then_some(bands)
+    }
+
+    /// Bands of about `positions`, in a number that threads can share, and whole granules.
+    pub fn cut(self, positions: usize, granule: usize) -> Option<Self> {
+        let [width, height] = self.output();
+        let granules = height.div_ceil(granule);
+        let count = granules.div_ceil((positions / width / granule).max(1));
+        let rows = granules.div_ceil(if count > 1 {
+            count.next_multiple_of(2)
+        } else {
+            1
+        }) * granule;
+        let bands = Self {
+            rows: rows as u32,
+            granule: granule as u16,
+            ..self
+        };
+        bands
+            .is_sound(self.dtype, self.positions())
+            .then_some(bands)
+    }
+
+    pub fn is_sound(&self, dtype: DType, positions: usize) -> bool {
+        let [columns, rows] = self.axes;
+        (dtype, dtype.computed()) == (self.dtype, DType::F32)
+            && Unfold::of(self.axes).is_sound()
+            && self.positions() == positions
+            && columns.size * rows.size <= MAX_TAPS
+            && self
+                .axes
+                .iter()
+                .all(|axis| axis.spacing == 1 || dtype == DType::F32)
+            && self.channels > 0
+            && self.rows > 0
+            && self.rows.checked_rem(self.granule.into()) == Some(0)
+            && self
+                .spans()
+                .iter()
+                .fold(u128::from(self.channels), |product, &span| {
+                    product.saturating_mul(span.into())
+                })
+                <= MAX_STAGED
+    }
+
+    /// The windows along a row, and down the rows.
+    pub fn axes(&self) -> &[Axis; 2] {
+        &self.axes
+    }
+
+    pub fn channels(&self) -> usize {
+        self.channels as usize
+    }
+
+    pub fn granule(&self) -> usize {
+        self.granule.into()
+    }
+
+    pub fn taps(&self) -> usize {
+        (self.axes[0].size * self.axes[1].size) as usize
+    }
+
+    /// The output's width and height.
+    pub fn output(&self) -> [usize; 2] {
+        self.axes.map(|axis| axis.output as usize)
+    }
+
+    pub fn positions(&self) -> usize {
+        self.output().iter().product()
+    }
+
+    /// The most positions of a band.
+    pub fn band_positions(&self) -> usize {
+        self.output()[0] * self.rows as usize
+    }
+
+    /// The number of bands of an image.
+    pub fn count(&self) -> usize {
+        self.output()[1].div_ceil(self.rows as usize)
+    }
+
+    /// The tile of a band, counting over all images, in a space whose rows are positions.
+    pub fn tile(&self, band: usize, columns: [usize; 2]) -> Tile {
+        let first = band % self.count() * self.band_positions();
+        Tile {
+            outer: band / self.count(),
+            corner: [columns[0], first],
+            size: [
+                columns[1],
+                self.band_positions().min(self.positions() - first),
+            ],
+        }
+    }
+
+    pub fn input_axes(&self) -> FurtherAxes {
+        let axes = self.axes.iter().map(|axis| [axis.input as i64, axis.pitch]);
+        axes.chain([[self.channels as i64, self.channel_stride]])
+            .collect()
+    }
+
+    /// The padded pixels under so many outputs along an axis.
+    fn span(&self, axis: usize, outputs: u64) -> u64 {
+        let Axis {
+            size,
+            stride,
+            dilation,
+            ..
+        } = self.axes[axis];
+        (outputs.next_multiple_of(self.granule.into()) - 1) * stride + (size - 1) * dilation + 1
+    }
+
+    /// The padded pixels under a band, along each axis.
+    fn spans(&self) -> [u64; 2] {
+        [
+            self.span(0, self.axes[0].output),
+            self.span(1, self.rows.into()),
+        ]
+    }
+
+    fn is_staged(&self) -> bool {
+        let is_padded = |(index, axis): (usize, &Axis)| {
+            axis.before > 0 || axis.spacing > 1 || self.span(index, axis.output) > axis.input
+        };
+        self.dtype != DType::F32
+            || self.channel_stride != 1
+            || self.axes.iter().enumerate().any(is_padded)
+    }
+
+    /// The elements to the next pixel along each axis, in what [`Self::fetch`] gives.
+    pub fn steps(&self) -> [isize; 2] {
+        match self.is_staged() {
+            true => [self.channels, self.channels * self.spans()[0]].map(|step| step as isize),
+            false => self.axes.map(|axis| axis.pitch as isize),
+        }
+    }
+
+    /// The bytes of the tables, of the staged pixels, and of a line that is being converted.
+    fn buffers(&self) -> [usize; 3] {
+        let staged = if self.is_staged() {
+            self.spans().iter().product::<u64>() * self.channels
+        } else {
+            0
+        };
+        let converted = if self.dtype == DType::F32 { 0 } else { staged };
+        let [staged, converted] =
+            [staged, converted].map(|elements| 4 * (elements as usize + MAX_LANES));
+        [
+            (self.band_positions() + self.taps()) * size_of::<isize>(),
+            staged,
+            converted,
+        ]
+        .map(|bytes| bytes.next_multiple_of(64))
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.buffers().iter().sum()
+    }
+
+    /// Lays out scratch. With `joins`, taps whose pixels are adjacent make one run.
+    pub unsafe fn stage<'a>(&self, scratch: *mut u8, joins: bool) -> Stage<'a> {
+        let (steps, mut run, mut taps) = (
+            self.steps(),
+            self.channels(),
+            self.axes.map(|axis| axis.size as usize),
+        );
+        let distances = |factor: fn(&Axis) -> u64| {
+            [0, 1].map(|axis| steps[axis].wrapping_mul(factor(&self.axes[axis]) as isize))
+        };
+        let tap_steps = distances(|axis| axis.dilation);
+        for (count, step) in taps.iter_mut().zip(tap_steps) {
+            if !joins || *count > 1 && step != run as isize {
+                break;
+            }
+            run *= core::mem::replace(count, 1);
+        }
+        let table = |start: *mut isize, [columns, rows]: [usize; 2], [across, down]: [isize; 2]| {
+            // SAFETY: the caller's scratch has room for both tables.
+            let table = unsafe { slice::from_raw_parts_mut(start, columns * rows) };
+            for (row, offsets) in (0..).zip(table.chunks_exact_mut(columns)) {
+                (0..).zip(offsets).for_each(|(column, offset)| {
+                    *offset = down
+                        .wrapping_mul(row)
+                        .wrapping_add(across.wrapping_mul(column))
+                });
+            }
+            &*table
+        };
+        let windows = table(
+            scratch.cast(),
+            [self.output()[0], self.rows as usize],
+            distances(|axis| axis.stride),
+        );
+        let runs = table(
+            scratch.cast::<isize>().wrapping_add(windows.len()),
+            taps,
+            tap_steps,
+        );
+        Stage {
+            offsets: Offsets { windows, runs },
+            run,
+            pixels: scratch.wrapping_add(self.buffers()[0]).cast(),
+        }
+    }
+
+    /// The first pixel under a band. `input` is the image's first element.
+    pub unsafe fn fetch<L: Loops>(
+        &self,
+        stage: &Stage<'_>,
+        input: *const u8,
+        band: &Tile,
+        padding: f32,
+    ) -> *const f32 {
+        let ([columns, rows], width) = (&self.axes, self.output()[0]);
+        let top = (band.corner[1] / width) as u64 * rows.stride;
+        let line = |index: isize| {
+            input.wrapping_offset(
+                index.wrapping_mul(rows.pitch as isize * self.dtype.size() as isize),
+            )
+        };
+        if !self.is_staged() {
+            return line(top as isize).cast();
+        }
+        let (spans, step) = (
+            [self.spans()[0], self.span(1, (band.size[1] / width) as u64)],
+            self.steps()[1] as usize,
+        );
+        let spare = stage.pixels.wrapping_byte_add(self.buffers()[1]).cast();
+        // SAFETY: the stage holds the spans, and only pixels of the input are read.
+        unsafe {
+            if spans[0] == 1 && columns.unpad(0).is_some() {
+                self.stage_line::<L>(rows, [top, spans[1]], input, padding, stage.pixels, spare);
+                return stage.pixels;
+            }
+            for row in 0..spans[1] {
+                let target = stage.pixels.add(row as usize * step);
+                match rows.unpad(top + row) {
+                    Some(index) => self.stage_line::<L>(
+                        columns,
+                        [0, spans[0]],
+                        line(index),
+                        padding,
+                        target,
+                        spare,
+                    ),
+                    None => fill::<L>(target, step, padding),
+                }
+            }
+        }
+        stage.pixels
+    }
+
+    /// Stages `count` padded pixels along an axis, from `first` on.
+    #[inline(always)]
+    unsafe fn stage_line<L: Loops>(
+        &self,
+        axis: &Axis,
+        [first, count]: [u64; 2],
+        line: *const u8,
+        padding: f32,
+        target: *mut f32,
+        spare: *mut u8,
+    ) {
+        let (channels, spacing) = (self.channels(), axis.spacing as usize);
+        let [start, end] = [first, first + count].map(|padded| axis.pixels_below(padded));
+        let (pixels, lead) = (
+            (end - start) as usize,
+            (axis.before + start * axis.spacing)
+                .saturating_sub(first)
+                .min(count) as usize,
+        );
+        let source = Block {
+            address: line.cast_mut(),
+            strides: [self.channel_stride as isize, axis.pitch as isize],
+        };
+        let source = source.from([0, start as usize], self.dtype.size());
+        let size = if spacing == 1
+            && source.is_dense([channels, pixels])
+            && pixels > 0
+            && self.channel_stride == 1
+        {
+            [channels * pixels, 1]
+        } else {
+            [channels, pixels]
+        };
+        // SAFETY: the caller's target has room for `count` pixels, and a chunk more.
+        unsafe {
+            fill::<L>(
+                target,
+                if spacing == 1 { lead } else { count as usize } * channels,
+                padding,
+            );
+            if pixels > 0 {
+                convert::<L>(
+                    source,
+                    [self.dtype, DType::F32],
+                    size,
+                    target.add(lead * channels).cast(),
+                    spacing * channels,
+                    spare,
+                );
+            }
+            if spacing == 1 {
+                fill::<L>(
+                    target.add((lead + pixels) * channels),
+                    (count as usize - lead - pixels) * channels,
+                    padding,
+                );
+            }
+        }
+    }
+}
+
+/// Writes whole chunks, so lines must be staged in order.
+#[inline(always)]
+unsafe fn fill<L: Loops>(target: *mut f32, count: usize, value: f32) {
+    // SAFETY: the caller has room for `count` elements, and a chunk more.
+    unsafe {
+        L::vectorize(
+            #[inline(always)]
+            move || {
+                (0..count)
+                    .step_by(MAX_LANES)
+                    .for_each(|at| *target.add(at).cast() = [value; MAX_LANES])
+            },
+        )
+    }
+}

@@ -1,0 +1,338 @@
+//! Convolution with channels last, as the product of the input's windows with packed weights.
+
+use super::bands::{Bands, Stage};
+use super::chains::Ending;
+use super::conv::{self, FILTERS, POSITIONS};
+use super::evaluator::Evaluator;
+use super::frame::{Contents, Frame};
+use super::grid::result_tile;
+use super::packing::{Constant, pack_panels};
+use super::space::{AxisList, Tile};
+use super::walk::{FurtherAxes, Walk};
+use crate::descriptor::Descriptor;
+use crate::kernel::loops::{Block, Finish, Loops, MAX_LANES, Offsets, Prefetch, Product};
+use crate::kernel::{Needs, Problem, Repacked};
+use crate::{DType, Result};
+use bytemuck::{CheckedBitPattern, NoUninit};
+use core::ops::Range;
+
+/// The space is the filters of a group, the positions, the groups and the batch. A unit of work is
+/// a block of filters for a band. The weights are packed by group, panel, tap and channel.
+#[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
+#[repr(C)]
+pub struct Direct {
+    pub frame: Frame,
+    pub bands: Bands,
+    batch: u64,
+    groups: u32,
+    filters: u32,
+    /// The filters of a block.
+    block: u64,
+}
+
+/// A unit of work, with the input under it.
+pub struct Unit<'a> {
+    pub tile: Tile,
+    pub stage: &'a Stage<'a>,
+    pub pixels: *const f32,
+    /// Whether the unit before was of another band.
+    pub is_new: bool,
+    pub ending: Ending,
+    /// Where the finished sums go.
+    pub target: Block,
+}
+
+impl Direct {
+    /// `cut` is given the bands and the filters of a group, and gives the bands and a block's filters.
+    pub fn plan_with<L: Loops>(
+        problem: &Problem<'_>,
+        cut: impl FnOnce(Bands, usize) -> Option<(Bands, usize)>,
+    ) -> Option<(Self, AxisList)> {
+        let (Descriptor::Conv(descriptor), Some(_), true) =
+            (problem.descriptor, L::IMAGES, problem.frozen.contains(1))
+        else {
+            return None;
+        };
+        let bands = Bands::new(problem, &descriptor.windows, problem.layouts[1].shape()[1])?;
+        let mut axes = conv::axes(problem, bands.positions());
+        axes.swap(POSITIONS, FILTERS);
+        let (filters, panel) = (axes[0].size, L::panel(DType::F32));
+        let (bands, block) = cut(bands, filters)?;
+        let block = filters
+            .div_ceil(filters.div_ceil(block))
+            .next_multiple_of(panel.width)
+            .min(filters);
+        let header = Self {
+            frame: Frame::new::<L>(
+                problem,
+                axes.len(),
+                result_tile::<L>(problem, [block, bands.band_positions()]),
+                4,
+            ),
+            bands,
+            batch: axes[3].size as u64,
+            groups: axes[2].size.try_into().ok()?,
+            filters: filters.try_into().ok()?,
+            block: block as u64,
+        };
+        Some((header, axes))
+    }
+
+    pub fn filters(&self) -> usize {
+        self.filters as usize
+    }
+
+    pub fn images(&self) -> usize {
+        self.batch as usize * self.groups as usize
+    }
+
+    /// The elements from one row of a panel to the next, and the panels of a group.
+    pub fn panels<L: Loops>(&self) -> [usize; 2] {
+        let panel = L::panel(DType::F32);
+        [
+            self.filters()
+                .next_multiple_of(panel.lanes)
+                .min(panel.width),
+            self.filters().div_ceil(panel.width),
+        ]
+    }
+
+    /// The elements of one packed panel.
+    fn panel_elements<L: Loops>(&self) -> usize {
+        self.bands.taps() * self.bands.channels() * self.panels::<L>()[0]
+    }
+
+    pub fn packed_elements<L: Loops>(&self) -> usize {
+        self.panel_elements::<L>()
+            .saturating_mul(self.panels::<L>()[1])
+            .saturating_mul(self.groups as usize)
+            .saturating_add(MAX_LANES)
+    }
+
+    fn blocks(&self) -> usize {
+        self.filters().div_ceil(self.block as usize)
+    }
+
+    /// Has `work` write the sums of each unit, and takes them to the output.
+    #[inline(always)]
+    pub unsafe fn each_unit<L: Loops>(
+        &self,
+        evaluator: &Evaluator<'_, L>,
+        range: Range<usize>,
+        work: impl Fn(&Unit<'_>),
+    ) -> Result<()> {
+        let (scratch, blocks, block) =
+            (evaluator.own_scratch(), self.blocks(), self.block as usize);
+        let (sums, mut pixels) = (
+            scratch.wrapping_add(self.bands.scratch_bytes()),
+            core::ptr::null(),
+        );
+        // SAFETY: scratch is as `needs` sizes it, and each tile lies in the space.
+        unsafe {
+            let stage = self.bands.stage(scratch, true);
+            for index in range.clone() {
+                let first = index % blocks * block;
+                let (tile, is_new) = (
+                    self.bands
+                        .tile(index / blocks, [first, block.min(self.filters() - first)]),
+                    first == 0 || index == range.start,
+                );
+                if is_new {
+                    let input = evaluator.block(
+                        0,
+                        &Tile {
+                            outer: tile.outer,
+                            ..Tile::default()
+                        },
+                    );
+                    pixels = self.bands.fetch::<L>(&stage, input.address, &tile, 0.0);
+                }
+                let ending = evaluator.ending(&tile, DType::F32);
+                let target = ending.output.unwrap_or(Block::rows(sums, tile.size[0]));
+                work(&Unit {
+                    tile,
+                    stage: &stage,
+                    pixels,
+                    is_new,
+                    ending,
+                    target,
+                });
+                evaluator.end(&ending, &tile, target, 4)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes through as many runs at a time as have their weights in the second-level cache.
+    pub unsafe fn multiply<L: Loops>(&self, weights: *const f32, unit: &Unit<'_>) {
+        let (Unit { tile, stage, .. }, [pitch, panels], step) =
+            (unit, self.panels::<L>(), self.panel_elements::<L>());
+        let first_panel = tile.outer % self.groups as usize * panels + tile.corner[0] / pitch;
+        let (run_elements, block_panels) = (stage.run * pitch, tile.size[0].div_ceil(pitch));
+        let (runs, is_cached) = (
+            stage.offsets.runs,
+            4 * self.packed_elements::<L>() <= L::BLOCK_BYTES,
+        );
+        let most = if block_panels > 1 {
+            runs.len()
+        } else {
+            (L::BLOCK_BYTES / 8 / run_elements).max(1)
+        };
+        for (pass, part) in runs.chunks(most).enumerate() {
+            let right = weights.wrapping_add(first_panel * step + pass * most * run_elements);
+            let elements = block_panels * part.len() * run_elements;
+            let product = Product {
+                left: unit.pixels.cast(),
+                offsets: Some(Offsets {
+                    runs: part,
+                    ..stage.offsets
+                }),
+                right: right.cast(),
+                right_pitch: pitch as isize,
+                panel_step: step,
+                target: unit.target.address,
+                target_pitch: unit.target.strides[1],
+                rows: tile.size[1],
+                columns: tile.size[0],
+                depth: stage.run,
+                accumulates: pass > 0,
+                finish: if (pass + 1) * most >= runs.len() {
+                    unit.ending.finish
+                } else {
+                    Finish::default()
+                },
+                prefetch: Prefetch {
+                    start: right.wrapping_add(elements).cast(),
+                    bytes: if is_cached { 0 } else { 4 * elements },
+                },
+                ..Product::default()
+            };
+            // SAFETY: the windows lie in the band's pixels, and the panels in the weights.
+            unsafe { L::multiply(DType::F32, &product) };
+        }
+    }
+}
+
+impl Walk for Direct {
+    const PATH: &'static str = "tensorplan_core::kernel::tile::Direct<Loops>";
+
+    fn plan<L: Loops>(problem: &Problem<'_>) -> Option<(Self, AxisList)> {
+        Self::plan_with::<L>(problem, |bands, filters| {
+            // With few filters, the general kernel fills its vectors better from rows of positions.
+            (filters >= 8 || bands.channels() > 1 && problem.layouts[0].strides()[1] == 1)
+                .then_some(())?;
+            let (width, filter_bytes) = (
+                L::panel(DType::F32).width,
+                4 * bands.taps() * bands.channels(),
+            );
+            let block = (L::BLOCK_BYTES / 4 / filter_bytes).clamp(width, 4 * width);
+            // Weights that leave the cache between bands need more positions to pay for their return.
+            let positions = match filters * filter_bytes > L::BLOCK_BYTES {
+                true => (L::BLOCK_BYTES / 8 / bands.channels()).clamp(96, 400),
+                false => (4096 / bands.channels()).clamp(48, 384),
+            };
+            let least_bands = if filters > block || bands.positions() < 48 {
+                1
+            } else {
+                2
+            };
+            Some((
+                bands.cut(positions.min(bands.positions() / least_bands), 1)?,
+                block,
+            ))
+        })
+    }
+
+    fn stride(&self, problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
+        conv::stride(problem, operand, axis)
+    }
+
+    fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    fn needs<L: Loops>(&self) -> Needs {
+        let vectors = self.filters().div_ceil(L::panel(DType::F32).lanes)
+            * self.bands.positions()
+            * self.images();
+        Needs {
+            scratch_bytes: self.bands.scratch_bytes()
+                + (4 * (self.bands.band_positions() * self.block as usize + MAX_LANES))
+                    .next_multiple_of(64),
+            extent: self.blocks() * self.bands.count() * self.images(),
+            cost: vectors.saturating_mul(self.bands.taps() * self.bands.channels() + 4),
+            repacked: Some(Repacked {
+                input: 1,
+                bytes: self.packed_elements::<L>().saturating_mul(4),
+                format: self.groups.into(),
+            }),
+            ..Needs::default()
+        }
+    }
+
+    unsafe fn repack<L: Loops>(&self, weights: &Constant<'_>, packed: *mut u8) {
+        let ([pitch, panels], taps, channels) =
+            (self.panels::<L>(), self.bands.taps(), self.bands.channels());
+        let (tap_stride, mut staging) = (conv::weight_stride(weights.layout), [0u64; 64]);
+        let (mut target, dtypes) = (packed, [weights.layout.dtype(), DType::F32]);
+        for (group, first) in
+            (0..self.groups as usize * panels).map(|panel| (panel / panels, panel % panels * pitch))
+        {
+            for tap in 0..taps {
+                let source = weights
+                    .block([weights.layout.strides()[0], tap_stride])
+                    .from([group * self.filters() + first, tap], dtypes[0].size());
+                let source = Block {
+                    strides: [source.strides[0], tap_stride * taps as isize],
+                    ..source
+                };
+                // SAFETY: the filters lie in the weights, and each panel's rows in the packed bytes.
+                unsafe {
+                    pack_panels::<L>(
+                        source,
+                        dtypes,
+                        [pitch.min(self.filters() - first), channels],
+                        target,
+                        pitch,
+                        staging.as_mut_ptr().cast(),
+                    )
+                };
+                target = target.wrapping_add(4 * channels * pitch);
+            }
+        }
+    }
+
+    fn is_sound<L: Loops>(&self, contents: &Contents<'_>) -> bool {
+        let (frame, space) = (&self.frame, &contents.space);
+        L::IMAGES.is_some()
+            && frame.gives(contents, 2, DType::F32)
+            && space.rank == 4
+            && self.bands.is_sound(frame.dtype(0), space.size(1))
+            && [0, 2, 3].map(|axis| space.size(axis) as u64)
+                == [self.filters.into(), self.groups.into(), self.batch]
+            && (1..=u64::from(self.filters)).contains(&self.block)
+            && (self.blocks() == 1 || self.block.is_multiple_of(L::panel(DType::F32).width as u64))
+            && frame.tile()[0] as u64 >= self.block
+    }
+
+    fn further_axes(&self, operand: usize) -> Option<FurtherAxes> {
+        Some(if operand == 0 {
+            self.bands.input_axes()
+        } else {
+            FurtherAxes::new()
+        })
+    }
+
+    unsafe fn run<L: Loops>(
+        &self,
+        evaluator: &Evaluator<'_, L>,
+        range: Range<usize>,
+    ) -> Result<()> {
+        // SAFETY: the header was accepted for this call.
+        unsafe {
+            self.each_unit(evaluator, range, |unit| {
+                self.multiply::<L>(evaluator.call.operand(1), unit)
+            })
+        }
+    }
+}
