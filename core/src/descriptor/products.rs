@@ -114,7 +114,7 @@ impl GroupedGemm<'_> {
 ///
 /// `Q` is `[…, queries, depth]`, `K` is `[…, keys, depth]`, `V` is `[…, keys, width]`, and
 /// the mask is `[…, queries, keys]`. A boolean mask is true where a key takes part; any
-/// other has the dtype of `Q` and is added. For grouped heads, broadcast `K` and `V`.
+/// other has the dtype of `Q` or of its sums, and is added. For grouped heads, broadcast `K` and `V`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attention<'a> {
     /// The factor of the scores.
@@ -125,6 +125,8 @@ pub struct Attention<'a> {
     pub is_causal: bool,
     /// Whether a query that sees no key gives NaN, as a plain softmax does, and not zeros.
     pub blind_gives_nan: bool,
+    /// Whether weights that are NaN count as zeros.
+    pub clears_nan: bool,
     /// Takes the results, `[…, queries, width]`, to the outputs.
     pub after: Expression<'a>,
 }
@@ -150,7 +152,9 @@ impl Attention<'_> {
             let (own_batch, matrix) = matrices(operand)?;
             expect_shape(batch, own_batch)?;
             expect_shape(&expected, &matrix)?;
-            if index < inputs.len() && (index, operand.dtype()) != (3, DType::Bool) {
+            if index < inputs.len()
+                && !(index == 3 && [DType::Bool, dtype.computed()].contains(&operand.dtype()))
+            {
                 ErrorKind::expect_dtype(dtype, operand.dtype())?;
             }
         }

@@ -3,11 +3,13 @@
 use crate::memory::Arena;
 use crate::report::Report;
 use crate::schedule::{BufferId, Home, KernelTask, Schedule, Slot, Task};
+use crate::shared::SHARED_BYTES;
 use crate::{Compiled, Interface, Result};
+use itertools::Itertools;
 use std::collections::HashMap;
 use tensorplan_core::kernel::{KernelEntry, Room, Target};
 use tensorplan_core::plan::{self, Opcode, Place, Plan, PlanParts, Region, Step};
-use tensorplan_graph::{Function, Port};
+use tensorplan_graph::{Array, Function, Port};
 
 pub fn assemble(
     function: &Function,
@@ -17,7 +19,23 @@ pub fn assemble(
     interface: Interface,
 ) -> Result<Compiled> {
     let alignment = target.alignment();
+    let is_shared =
+        |array: &Array| interface == Interface::Host && array.bytes().len() >= SHARED_BYTES;
+    let constant = |slot: &Slot| {
+        schedule[slot.buffer]
+            .constant()
+            .filter(|array| is_shared(array))
+            .map(|array| (slot.buffer, array.clone()))
+    };
+    let (shared, weights): (Vec<_>, Vec<_>) = schedule
+        .tasks
+        .iter()
+        .flat_map(Task::slots)
+        .unique_by(|slot| slot.buffer)
+        .filter_map(constant)
+        .unzip();
     let mut pools = Pools {
+        shared: shared.into_iter().zip(schedule.inputs.len()..).collect(),
         schedule: &schedule,
         arena,
         alignment,
@@ -57,6 +75,14 @@ pub fn assemble(
             bytes: slot.range.len(),
             alignment: dtype.alignment(),
         }));
+        let after_inputs = Region::external(schedule.inputs.len()).index();
+        regions.splice(
+            after_inputs..after_inputs,
+            weights.iter().map(|array| Room {
+                bytes: array.bytes().len(),
+                alignment,
+            }),
+        );
     }
 
     let mut constants = vec![0; constant_bytes + alignment - 1];
@@ -86,7 +112,7 @@ pub fn assemble(
         constants,
         regions,
         external_inputs: if interface == Interface::Host {
-            schedule.inputs.len()
+            schedule.inputs.len() + weights.len()
         } else {
             0
         },
@@ -99,7 +125,19 @@ pub fn assemble(
         inputs: function.inputs.clone(),
         outputs: function.outputs.clone(),
         port_ranges,
-        report: Report::new(&schedule, arena, constant_bytes + table_bytes, interface),
+        report: Report::new(
+            &schedule,
+            arena,
+            constant_bytes
+                + table_bytes
+                + weights
+                    .iter()
+                    .map(|array| array.bytes().len())
+                    .sum::<usize>(),
+            interface,
+        ),
+        weights,
+        _sources: schedule.folded,
         initial_state: schedule.initial_state,
     })
 }
@@ -113,6 +151,8 @@ struct Pools<'a> {
     /// The pieces of the constant region, with their offsets.
     constants: Vec<(usize, &'a [u8])>,
     constant_offsets: HashMap<BufferId, usize>,
+    /// The constants that lie outside the plan, each with its index among the inputs.
+    shared: HashMap<BufferId, usize>,
 }
 
 impl<'a> Pools<'a> {
@@ -184,7 +224,13 @@ impl<'a> Pools<'a> {
             Home::Nowhere => (Region::CONSTANTS, 0),
             Home::Arena => (Region::ARENA, self.arena.offsets[slot.buffer.0]),
             &Home::State(offset) => (Region::STATE, offset),
-            &Home::External(index) => (Region::external(index), 0),
+            &Home::External(input) if input < self.schedule.inputs.len() => {
+                (Region::external(input), 0)
+            }
+            &Home::External(output) => (Region::external(output + self.shared.len()), 0),
+            Home::Constant(_) if self.shared.contains_key(&slot.buffer) => {
+                (Region::external(self.shared[&slot.buffer]), 0)
+            }
             Home::Constant(array) => {
                 let known = self.constant_offsets.get(&slot.buffer).copied();
                 let offset = known.unwrap_or_else(|| self.add_constant(array.bytes()));

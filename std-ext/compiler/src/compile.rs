@@ -1,13 +1,13 @@
 //! The passes, in order.
 
 use crate::report::Report;
-use crate::{Error, Result, assemble, fuse, lower, memory, rewrite};
+use crate::{Error, Precision, Result, SharedConstants, assemble, fuse, lower, memory, rewrite};
 use std::ops::Range;
 use tensorplan_core::expression::Usage;
 use tensorplan_core::kernel::{KernelEntry, Target};
 use tensorplan_core::plan::{Plan, Storage};
 use tensorplan_core::tensor::Layout;
-use tensorplan_graph::{Function, Port};
+use tensorplan_graph::{Array, Function, Port};
 
 /// Where a plan's inputs and outputs lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Options {
     pub fuse: bool,
     /// Whether buffers that are not live together share memory.
     pub reuse_buffers: bool,
+    /// The precision of the factors of `f32` products.
+    pub precision: Precision,
 }
 
 impl Options {
@@ -42,6 +44,7 @@ impl Options {
             max_ram: None,
             fuse: true,
             reuse_buffers: true,
+            precision: Precision::F32,
         }
     }
 }
@@ -59,6 +62,10 @@ impl Storage for Owned {
 pub struct Compiled {
     /// The plan.
     pub plan: Plan<Owned>,
+    /// On a host, the large constants. A run takes them after the caller's inputs.
+    pub weights: Vec<Array>,
+    /// What they were derived from, which other plans will look for.
+    pub(crate) _sources: Vec<Array>,
     /// The kernels that its steps name.
     pub kernels: Vec<KernelEntry>,
     /// The scalar operations and dtypes that those kernels need.
@@ -77,28 +84,29 @@ pub struct Compiled {
 
 /// Compiles `function` for `target`.
 pub fn compile(function: &Function, target: &dyn Target, options: Options) -> Result<Compiled> {
-    compile_strided(function, &[], target, options)
+    compile_sharing(function, &[], target, options, &SharedConstants::default())
 }
 
-/// The same, for a host's inputs that are not all dense. `layouts` has one for each input,
-/// or none.
-pub fn compile_strided(
+/// The same, with the weights that other plans have made. If a host's inputs are not all dense,
+/// `layouts` has one for each.
+pub fn compile_sharing(
     function: &Function,
     layouts: &[Layout<'_>],
     target: &dyn Target,
     options: Options,
+    shared: &SharedConstants,
 ) -> Result<Compiled> {
     function.check()?;
-    let graph = rewrite::simplify(function.graph.clone());
+    let graph = rewrite::reduce_powers(rewrite::simplify(function.graph.clone()));
     let graph = if options.fuse {
         rewrite::recognize(graph)
     } else {
         graph
     };
-    let graph = rewrite::materialize_outputs(graph);
+    let graph = rewrite::materialize_outputs(rewrite::narrow(graph, options.precision));
     let fused = fuse::fuse(&graph, options.fuse);
     fuse::check(&fused, options.fuse)?;
-    let schedule = lower::lower(function, layouts, &fused, target, options.interface)?;
+    let schedule = lower::lower(function, layouts, &fused, target, options.interface, shared)?;
     let arena = memory::plan_arena(&schedule, target, options)?;
     let compiled = assemble::assemble(function, schedule, &arena, target, options.interface)?;
     check_ram(&compiled.report, options.max_ram)?;

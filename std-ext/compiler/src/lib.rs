@@ -15,7 +15,10 @@ mod memory;
 pub mod report;
 mod rewrite;
 mod schedule;
+mod shared;
 mod uses;
 
-pub use compile::{Compiled, Interface, Options, Owned, compile, compile_strided};
+pub use compile::{Compiled, Interface, Options, Owned, compile, compile_sharing};
 pub use error::{Error, Result};
+pub use rewrite::Precision;
+pub use shared::SharedConstants;

@@ -151,7 +151,12 @@ impl StepReport {
                     .collect(),
                 outputs: task.results.clone(),
                 macs: task.macs,
-                constant_bytes: task.image.len(),
+                constant_bytes: task.image.len()
+                    + task
+                        .selection
+                        .needs
+                        .repacked
+                        .map_or(0, |weights| weights.bytes),
                 scratch_bytes: task.selection.needs.scratch_bytes,
                 live_bytes,
             },

@@ -81,6 +81,18 @@ pub struct Schedule {
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
     pub initial_state: Vec<u8>,
+    /// The constants that folding has made.
+    pub folded: Vec<Array>,
+}
+
+impl Buffer {
+    pub fn constant(&self) -> Option<&Array> {
+        if let Home::Constant(array) = &self.home {
+            Some(array)
+        } else {
+            None
+        }
+    }
 }
 
 impl Slot {
@@ -105,6 +117,7 @@ impl Schedule {
             inputs: Vec::new(),
             outputs: Vec::new(),
             initial_state: Vec::new(),
+            folded: Vec::new(),
         }
     }
 

@@ -32,6 +32,10 @@ impl Uses {
         self.producers.get(value.0).copied().flatten()
     }
 
+    pub fn reads(&self, value: ValueId) -> usize {
+        self.readers[value.0]
+    }
+
     /// That node itself.
     pub fn node<'a>(&self, graph: &'a Graph, value: ValueId) -> Option<&'a Node> {
         Some(&graph.nodes[self.producer(value)?])

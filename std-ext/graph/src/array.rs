@@ -6,7 +6,7 @@ use crate::{AlignedBytes, Result};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use tensorplan_core::tensor::{MAX_RANK, Shape};
 use tensorplan_core::{DType, Element, ErrorKind, Scalar};
 
@@ -106,9 +106,49 @@ impl Array {
         &self.bytes
     }
 
+    /// A handle that does not keep the elements alive.
+    pub fn downgrade(&self) -> WeakArray {
+        WeakArray {
+            tensor_type: self.tensor_type(),
+            bytes: Arc::downgrade(&self.bytes),
+        }
+    }
+
     /// The bytes of the elements. They are copied first if a clone shares them.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         Arc::<AlignedBytes>::make_mut(&mut self.bytes)
+    }
+}
+
+/// An [`Array`] that may be gone. Two are equal if they come from clones of one array.
+#[derive(Clone, Debug)]
+pub struct WeakArray {
+    tensor_type: TensorType,
+    bytes: Weak<AlignedBytes>,
+}
+
+impl WeakArray {
+    /// The array, unless it has been dropped or written.
+    pub fn upgrade(&self) -> Option<Array> {
+        Some(Array {
+            bytes: self.bytes.upgrade()?,
+            dtype: self.tensor_type.dtype,
+            shape: self.tensor_type.shape.clone(),
+        })
+    }
+}
+
+impl PartialEq for WeakArray {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes.ptr_eq(&other.bytes) && self.tensor_type == other.tensor_type
+    }
+}
+
+impl Eq for WeakArray {}
+
+impl Hash for WeakArray {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes.as_ptr().hash(state);
     }
 }
 

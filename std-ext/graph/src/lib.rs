@@ -15,7 +15,7 @@ pub mod ir;
 mod recipe;
 mod tensor;
 
-pub use array::Array;
+pub use array::{Array, WeakArray};
 pub use bytes::AlignedBytes;
 pub use device::{Evaluator, Placed};
 pub use dim::{Bindings, Dim};

@@ -5,7 +5,7 @@ use crate::memory::Memory;
 use crate::{Error, Result};
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
-use tensorplan_compiler::{Compiled, Interface, Options};
+use tensorplan_compiler::{Compiled, Interface, Options, SharedConstants};
 use tensorplan_core::ErrorKind;
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::Layout;
@@ -21,6 +21,7 @@ pub struct Backend {
     engine: Engine,
     pub target: Box<dyn Target + Send + Sync>,
     plans: PlanCache<Graph>,
+    constants: SharedConstants,
     /// The arena of the last evaluation, for the next one.
     spare_memory: Mutex<Option<Memory>>,
 }
@@ -32,6 +33,7 @@ impl Backend {
             engine,
             target,
             plans: PlanCache::new(CACHED_PLANS),
+            constants: SharedConstants::default(),
             spare_memory: None.into(),
         }
     }
@@ -46,17 +48,22 @@ impl Backend {
         layouts: &[Layout<'_>],
         options: Options,
     ) -> Result<Compiled> {
-        tensorplan_compiler::compile_strided(function, layouts, &*self.target, options).map_err(
-            |error| match error.kind() {
-                Some(ErrorKind::UnsupportedDTypeForTarget { dtype }) => {
-                    Error::UnsupportedDTypeForDevice {
-                        dtype,
-                        device: self.name.clone(),
-                    }
-                }
-                _ => error.into(),
-            },
+        tensorplan_compiler::compile_sharing(
+            function,
+            layouts,
+            &*self.target,
+            options,
+            &self.constants,
         )
+        .map_err(|error| match error.kind() {
+            Some(ErrorKind::UnsupportedDTypeForTarget { dtype }) => {
+                Error::UnsupportedDTypeForDevice {
+                    dtype,
+                    device: self.name.clone(),
+                }
+            }
+            _ => error.into(),
+        })
     }
 
     fn run(&self, graph: Graph, inputs: &[&Array]) -> Result<Vec<Array>> {

@@ -41,7 +41,7 @@ pub use error::{Error, Result};
 pub use outputs::Outputs;
 pub use program::Program;
 pub use session::{Session, StepEvent};
-pub use tensorplan_compiler::{Error as CompileError, Interface, Options, report};
+pub use tensorplan_compiler::{Error as CompileError, Interface, Options, Precision, report};
 pub use tensorplan_core::descriptor::{Pooling, Reduction};
 pub use tensorplan_core::{
     self as core, Bool, Complex, DType, Element, ErrorKind, F8E4M3, F8E5M2, Scalar, bf16, f16,

@@ -75,7 +75,7 @@ impl Memory {
         let mut run = compiled.plan.start(
             &mut self.bases,
             [&mut self.arena, &mut self.state],
-            inputs,
+            inputs.chain(compiled.weights.iter().map(|array| array.bytes().into())),
             outputs.iter_mut().map(Array::bytes_mut),
         )?;
         drive(&mut run).map_err(|cause| {

@@ -38,9 +38,10 @@ pub struct Attention {
     strides: [[i64; 2]; 4],
     block_queries: u16,
     block_keys: u16,
-    band: u16,
+    band: u8,
     is_causal: bool,
     blind_gives_nan: bool,
+    clears_nan: bool,
 }
 
 /// The parts of the kernel's scratch.
@@ -107,7 +108,7 @@ impl Attention {
             queries,
             queries,
             band,
-            depth.max(keys).max(panel),
+            depth.max(keys).max(panel).max(width),
         ];
         sizes.map(|size| (size + L::LANES).next_multiple_of(L::LANES.max(2)))
     }
@@ -302,6 +303,9 @@ impl Attention {
                 }
             }
 
+            if self.clears_nan {
+                self.clear_nan::<L, T>(&buffers, values, unit);
+            }
             let share = |query| match *buffers.totals.add(query) {
                 total if total == T::ZERO && !self.blind_gives_nan => [T::ZERO; 2],
                 total => [T::ZERO, T::ONE / total],
@@ -324,6 +328,38 @@ impl Attention {
             }
         }
         Ok(())
+    }
+
+    /// Gives each query whose weights are NaN the result of weights that are zero.
+    unsafe fn clear_nan<L: Loops, T: Real>(
+        &self,
+        buffers: &Buffers<T>,
+        values: Block,
+        unit: &Tile,
+    ) {
+        let ([width, count], stored, pitch) =
+            (unit.size, self.frame.dtype(VALUES), self.pitches::<L>()[2]);
+        // SAFETY: there is a total and a row of sums for each query, and the packed values hold a row.
+        unsafe {
+            for query in (0..count).filter(|&query| (*buffers.totals.add(query)).is_nan()) {
+                let sums = slice::from_raw_parts_mut(buffers.sums.add(query * pitch), width);
+                sums.fill(T::ZERO);
+                for key in 0..self.keys as usize {
+                    convert::<L>(
+                        values.from([0, key], stored.size()),
+                        [stored, T::DTYPE],
+                        [width, 1],
+                        buffers.values.cast(),
+                        0,
+                        buffers.staging.cast(),
+                    );
+                    sums.iter_mut().enumerate().for_each(|(column, sum)| {
+                        *sum = *sum + T::ZERO * *buffers.values.add(column)
+                    });
+                }
+                *buffers.totals.add(query) = T::ONE;
+            }
+        }
     }
 
     /// Applies the masks to a band's scores. `band` has the first query as its corner's row.
@@ -466,7 +502,8 @@ impl Walk for Attention {
             ],
             block_queries: block_queries as u16,
             block_keys: keys.clamp(1, most_keys) as u16,
-            band: block_queries.min(band) as u16,
+            band: block_queries.min(band) as u8,
+            clears_nan: attention.clears_nan,
             is_causal: attention.is_causal,
             blind_gives_nan: attention.blind_gives_nan,
         };
@@ -502,9 +539,10 @@ impl Walk for Attention {
             && frame.gives(contents, frame.own_inputs(), self.dtype())
             && stored.is_float()
             && (0..frame.own_inputs()).all(|input| {
-                frame.dtype(input) == stored || (input, frame.dtype(input)) == (MASK, DType::Bool)
+                frame.dtype(input) == stored
+                    || input == MASK && [DType::Bool, self.dtype()].contains(&frame.dtype(input))
             })
-            && [self.block_queries, self.block_keys, self.band]
+            && [self.block_queries, self.block_keys, self.band.into()]
                 .iter()
                 .all(|size| (1..=256).contains(size))
             && (self.depth <= MAX_HEAD

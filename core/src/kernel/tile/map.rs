@@ -69,8 +69,9 @@ impl Walk for Map {
             expression.outputs() == 1
                 && expression.loaded().contains(input)
                 && layout.dtype().size() == output.dtype().size()
-                && layout.is_dense()
-                && output.is_dense()
+                && (0..output.rank()).all(|axis| {
+                    output.shape()[axis] == 1 || layout.strides()[axis] == output.strides()[axis]
+                })
         };
         let functions = expression.0.iter().filter(|instruction| {
             (ScalarOp::Sqrt as u8..=ScalarOp::Silu as u8).contains(&(instruction.op as u8))

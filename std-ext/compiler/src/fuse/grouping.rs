@@ -275,9 +275,12 @@ impl Grouper<'_> {
         ];
         if group.anchor.is_some() {
             Err("the next kernel has a reduction or a product of its own")
-        } else if !self.paths.only_reshapes(path) {
+        } else if !self.paths.only_reshapes(path) && !self.paths.is_reversible(path) {
             Err("it is read through a view")
-        } else if !only_splits(shapes[0], shapes[1]) && !frontier.iter().all(is_dense) {
+        } else if self.paths.only_reshapes(path)
+            && !only_splits(shapes[0], shapes[1])
+            && !frontier.iter().all(is_dense)
+        {
             Err("no strides express the reshape after it")
         } else if frontier.len() + node.inputs.len() > MAX_INPUTS {
             Err("the next kernel has no room for more operands")

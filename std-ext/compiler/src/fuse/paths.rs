@@ -1,6 +1,7 @@
 //! Chains of views, from a value down to the kernel that reads it.
 
 use super::Stage;
+use super::traits::only_splits;
 use std::collections::HashMap;
 use tensorplan_graph::ir::{Graph, Op, View};
 
@@ -20,6 +21,8 @@ struct Link {
     step: Option<(usize, PathId)>,
     stage: Stage,
     only_reshapes: bool,
+    /// Whether any layout can be taken back through the views.
+    is_reversible: bool,
 }
 
 pub struct Paths {
@@ -35,6 +38,7 @@ impl Paths {
                     step: None,
                     stage,
                     only_reshapes: true,
+                    is_reversible: true,
                 })
                 .into(),
             ids: HashMap::new(),
@@ -53,12 +57,20 @@ impl Paths {
             let Link {
                 stage,
                 only_reshapes,
+                is_reversible,
                 ..
             } = self.links[rest.0];
             self.links.push(Link {
                 step: Some((index, rest)),
                 stage,
                 only_reshapes: only_reshapes && *view == View::Reshape,
+                is_reversible: is_reversible
+                    && match view {
+                        View::Reshape => {
+                            only_splits(&graph[node.outputs[0]].shape, &graph[node.inputs[0]].shape)
+                        }
+                        _ => matches!(view, View::Permute(_)),
+                    },
             });
             PathId(self.links.len() - 1)
         })
@@ -70,6 +82,10 @@ impl Paths {
 
     pub fn only_reshapes(&self, path: PathId) -> bool {
         self.links[path.0].only_reshapes
+    }
+
+    pub fn is_reversible(&self, path: PathId) -> bool {
+        self.links[path.0].is_reversible
     }
 
     /// Each view in turn, with the shape that it leads to.

@@ -3,7 +3,7 @@
 use super::lowering::{Binding, Lowering};
 use crate::fuse::Fused;
 use crate::schedule::{Home, Schedule};
-use crate::{Interface, Result};
+use crate::{Interface, Result, SharedConstants};
 use tensorplan_core::ErrorKind;
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::{Layout, LayoutBuf};
@@ -16,9 +16,11 @@ pub fn lower(
     fused: &Fused<'_>,
     target: &dyn Target,
     interface: Interface,
+    shared: &SharedConstants,
 ) -> Result<Schedule> {
     let mut lowering = Lowering {
         target,
+        shared,
         schedule: Schedule::new(),
         is_host: interface == Interface::Host,
         depth: 0,

@@ -1,14 +1,14 @@
 //! Turns a descriptor into a task.
 
-use super::lowering::{Binding, Lowering};
+use super::lowering::{Binding, Lowering, dense};
 use crate::Result;
 use crate::schedule::{Home, KernelTask, Slot, Task};
 use tensorplan_core::DType;
 use tensorplan_core::descriptor::{Descriptor, OperandSet};
 use tensorplan_core::expression::{Expression, Instruction};
-use tensorplan_core::kernel::Problem;
-use tensorplan_graph::AlignedBytes;
-use tensorplan_graph::ir::TensorType;
+use tensorplan_core::kernel::{KernelEntry, Problem, Repacked};
+use tensorplan_core::tensor::{LayoutBuf, MAX_RANK};
+use tensorplan_graph::{AlignedBytes, Array};
 
 /// The map that writes its input's positions.
 const COUNT: Descriptor<'_> = Descriptor::Map(Expression(&[
@@ -23,7 +23,7 @@ impl Lowering<'_> {
         descriptor: &Descriptor<'_>,
         operations: Vec<&'static str>,
         inputs: &[Binding],
-        types: &[&TensorType],
+        outputs: &[LayoutBuf<MAX_RANK>],
         reason: &str,
     ) -> Result<Vec<Binding>> {
         let suited = |(index, input): (usize, &Binding)| match descriptor.reads(index)
@@ -38,16 +38,17 @@ impl Lowering<'_> {
             .enumerate()
             .map(suited)
             .collect::<Result<Vec<_>>>()?;
-        if let Some(arrays) = self.fold(descriptor, &inputs, types) {
+        if let Some(arrays) = self.fold(descriptor, &inputs, outputs) {
+            self.schedule.folded.extend(arrays.iter().cloned());
             return arrays
                 .into_iter()
                 .map(|array| self.constant(array))
                 .collect();
         }
-        let outputs = types
+        let outputs: Vec<_> = outputs
             .iter()
-            .map(|output| self.allocate(output, Home::Arena, reason))
-            .collect::<Result<Vec<_>>>()?;
+            .map(|&output| self.allocate_as(output, Home::Arena, reason))
+            .collect();
         self.emit(descriptor, operations, &inputs, &outputs)?;
         Ok(outputs)
     }
@@ -59,7 +60,7 @@ impl Lowering<'_> {
                 &self.copying(value),
                 vec!["copy"],
                 std::slice::from_ref(value),
-                &[&value.tensor_type()],
+                &[dense(&value.tensor_type())?],
                 reason,
             )?
             .remove(0))
@@ -80,6 +81,43 @@ impl Lowering<'_> {
         } else {
             Descriptor::COPY
         }
+    }
+
+    fn repack(
+        &self,
+        kernel: KernelEntry,
+        problem: &Problem<'_>,
+        repacked: Repacked,
+        weights: &Binding,
+    ) -> Result<Array> {
+        let (source, layout) = (
+            self.schedule[weights.buffer]
+                .constant()
+                .expect("frozen inputs are constants"),
+            weights.layout(),
+        );
+        let method = || {
+            let axes = layout.shape().iter().zip(layout.strides()).enumerate();
+            let axes = axes.skip_while(|&(axis, (&size, &stride))| {
+                axis + 2 < layout.rank() && (size == 1 || stride == 0)
+            });
+            format!(
+                "{:?} {repacked:?} {} {:?}",
+                kernel.run_fn(),
+                layout.offset(),
+                Vec::from_iter(axes.map(|(_, axis)| axis))
+            )
+        };
+        let make = || {
+            let mut packed = Array::zeros(DType::U8, &[repacked.bytes])?;
+            kernel.repack(
+                problem,
+                &source.bytes()[weights.slot().range],
+                packed.bytes_mut(),
+            );
+            Ok::<_, crate::Error>(vec![packed])
+        };
+        Ok(self.shared.derive(&[source], method, make)?.remove(0))
     }
 
     /// Adds a task that writes to existing buffers.
@@ -123,6 +161,16 @@ impl Lowering<'_> {
             .collect();
         selection.write_image(&problem, &values, &mut image);
 
+        let mut inputs = inputs.to_vec();
+        if let Some(repacked) = selection.needs.repacked {
+            let packed = self.repack(
+                selection.kernel,
+                &problem,
+                repacked,
+                &inputs[repacked.input],
+            )?;
+            inputs[repacked.input] = self.constant(packed)?;
+        }
         let slot = |(index, input): (usize, &Binding)| {
             if descriptor.reads(index) && !selection.needs.absorbed.contains(index) {
                 input.slot()

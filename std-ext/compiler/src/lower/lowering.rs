@@ -1,8 +1,9 @@
 //! The state of lowering, and the walk over a graph's nodes.
 
+use super::layout::{Layouts, order_of};
 use crate::fuse::{Fused, Unit};
 use crate::schedule::{Buffer, BufferId, Home, Schedule, Slot};
-use crate::{Error, Result};
+use crate::{Error, Result, SharedConstants};
 use tensorplan_core::DType;
 use tensorplan_core::descriptor::{Descriptor, Gather, Quantized, Scatter, Sort};
 use tensorplan_core::kernel::Target;
@@ -48,8 +49,13 @@ impl Binding {
     }
 }
 
+pub fn dense(tensor_type: &TensorType) -> Result<LayoutBuf<MAX_RANK>> {
+    Ok(LayoutBuf::dense(tensor_type.dtype, &tensor_type.shape)?)
+}
+
 pub struct Lowering<'a> {
     pub target: &'a dyn Target,
+    pub shared: &'a SharedConstants,
     pub schedule: Schedule,
     /// Whether threads may share a step. It does not depend on how many there are.
     pub is_host: bool,
@@ -67,17 +73,26 @@ impl Lowering<'_> {
         home: Home,
         reason: &str,
     ) -> Result<Binding> {
-        let layout = LayoutBuf::dense(tensor_type.dtype, &tensor_type.shape)?;
+        Ok(self.allocate_as(dense(tensor_type)?, home, reason))
+    }
+
+    /// A new buffer, for a layout without gaps.
+    pub fn allocate_as(
+        &mut self,
+        layout: LayoutBuf<MAX_RANK>,
+        home: Home,
+        reason: &str,
+    ) -> Binding {
         let reason = format!("{}: {reason}", self.name);
         self.schedule.buffers.push(Buffer {
             bytes: layout.layout().dense_bytes(),
             home,
             reason,
         });
-        Ok(Binding {
+        Binding {
             buffer: BufferId(self.schedule.buffers.len() - 1),
             layout: layout.into(),
-        })
+        }
     }
 
     pub fn constant(&mut self, array: Array) -> Result<Binding> {
@@ -87,7 +102,7 @@ impl Lowering<'_> {
     /// Adds the tasks of a graph, and returns its outputs.
     pub fn graph(&mut self, fused: &Fused<'_>, inputs: &[Binding]) -> Result<Vec<Binding>> {
         let (graph, outer_name) = (fused.graph, self.name.clone());
-        let mut values = Values(vec![None; graph.types.len()]);
+        let (mut values, layouts) = (Values(vec![None; graph.types.len()]), Layouts::new(fused));
         values.define(&graph.inputs, inputs.to_vec());
         for unit in &fused.units {
             let (index, named) = match *unit {
@@ -105,14 +120,29 @@ impl Lowering<'_> {
             let types: Vec<&TensorType> =
                 node.outputs.iter().map(|&output| &graph[output]).collect();
             let outputs = match (unit, &node.op) {
-                (Unit::Group(group), _) => {
-                    self.group(fused, group, &values).map(|output| vec![output])
-                }
+                (Unit::Group(group), _) => self
+                    .group(fused, &layouts, group, &values)
+                    .map(|output| vec![output]),
                 (Unit::Control(_, bodies), &Op::While { bound, .. }) => {
                     self.repeat(bodies, bound, &values.read(&node.inputs))
                 }
                 (Unit::Control(_, bodies), _) => {
                     self.branch(bodies, &values.read(&node.inputs), &types)
+                }
+                (Unit::Node(_), op @ (Op::Gather { .. } | Op::Paste { .. })) => {
+                    let inputs = values.read(&node.inputs);
+                    let data = if let Op::Paste { .. } = op {
+                        &inputs[..]
+                    } else {
+                        &inputs[..1]
+                    };
+                    let output = layouts.choose(
+                        node.outputs[0],
+                        index,
+                        order_of(data.iter().map(Binding::layout)),
+                        |_| true,
+                    )?;
+                    self.rearrange(op, &inputs, output)
                 }
                 (Unit::Node(_), op) => self.node(op, &values.read(&node.inputs), &types),
             };
@@ -132,19 +162,42 @@ impl Lowering<'_> {
     fn node(&mut self, op: &Op, inputs: &[Binding], types: &[&TensorType]) -> Result<Vec<Binding>> {
         let output = types[0];
         let descriptor = match *op {
-            Op::Gather { axis } => Descriptor::Gather(Gather { axis }),
             Op::Scatter { axis, combine } => Descriptor::Scatter(Scatter { axis, combine }),
             Op::Sort { descending } => Descriptor::Sort(Sort { descending }),
             Op::Quantized(quantized) => Descriptor::Quantized(quantized),
             _ => return Ok(vec![self.without_kernel(op, inputs, output)?]),
         };
+        let outputs = types
+            .iter()
+            .map(|output| dense(output))
+            .collect::<Result<Vec<_>>>()?;
         self.compute(
             &descriptor,
             operations(op),
             inputs,
-            types,
+            &outputs,
             "its kernel takes no maps",
         )
+    }
+
+    /// A gather or a paste.
+    fn rearrange(
+        &mut self,
+        op: &Op,
+        inputs: &[Binding],
+        output: LayoutBuf<MAX_RANK>,
+    ) -> Result<Vec<Binding>> {
+        match *op {
+            Op::Gather { axis } => self.compute(
+                &Descriptor::Gather(Gather { axis }),
+                operations(op),
+                inputs,
+                &[output],
+                "its kernel takes no maps",
+            ),
+            Op::Paste { ref corners } => Ok(vec![self.paste(inputs, corners, output)?]),
+            _ => unreachable!("{} is neither", op.name()),
+        }
     }
 
     fn without_kernel(
@@ -161,7 +214,7 @@ impl Lowering<'_> {
             }
             Op::Iota => self.counter(&output.shape),
             Op::View(view) => self.view(view, &inputs[0], &output.shape),
-            Op::Paste { corners } => self.paste(inputs, corners, output),
+
             _ => unreachable!("{} belongs to a group, or has been rewritten", op.name()),
         }
     }
@@ -186,9 +239,9 @@ impl Lowering<'_> {
         &mut self,
         pieces: &[Binding],
         corners: &[Vec<usize>],
-        output: &TensorType,
+        output: LayoutBuf<MAX_RANK>,
     ) -> Result<Binding> {
-        let whole = self.allocate(output, Home::Arena, "pieces are copied into it")?;
+        let whole = self.allocate_as(output, Home::Arena, "pieces are copied into it");
         for (piece, corner) in pieces.iter().zip(corners) {
             let mut sides = corner.iter().zip(piece.layout().shape()).enumerate();
             let place = sides.try_fold(*whole.layout, |place, (axis, (&start, &count))| {

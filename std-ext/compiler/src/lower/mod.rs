@@ -7,6 +7,7 @@ mod fold;
 mod groups;
 mod interface;
 mod kernels;
+mod layout;
 mod lowering;
 
 pub use interface::lower;

@@ -8,14 +8,24 @@ use tensorplan_graph::ir::{Graph, Node, Op, TensorType, ValueId, View};
 pub struct Matcher<'a> {
     pub graph: &'a Graph,
     pub uses: Uses,
+    /// By value, whether it depends on no input.
+    is_constant: Vec<bool>,
     added_types: Vec<TensorType>,
 }
 
 impl<'a> Matcher<'a> {
     pub fn new(graph: &'a Graph, uses: Uses) -> Self {
+        let mut is_constant = vec![false; graph.types.len()];
+        for node in &graph.nodes {
+            let is_known = node.inputs.iter().all(|input| is_constant[input.0]);
+            node.outputs
+                .iter()
+                .for_each(|output| is_constant[output.0] = is_known);
+        }
         Self {
             graph,
             uses,
+            is_constant,
             added_types: Vec::new(),
         }
     }
@@ -24,6 +34,18 @@ impl<'a> Matcher<'a> {
     pub fn add_value(&mut self, tensor_type: TensorType) -> ValueId {
         self.added_types.push(tensor_type);
         ValueId(self.graph.types.len() + self.added_types.len() - 1)
+    }
+
+    /// The type of a value, which may be a new one.
+    pub fn type_of(&self, value: ValueId) -> &TensorType {
+        self.graph
+            .types
+            .get(value.0)
+            .unwrap_or_else(|| &self.added_types[value.0 - self.graph.types.len()])
+    }
+
+    pub fn is_constant(&self, value: ValueId) -> bool {
+        self.is_constant[value.0]
     }
 
     pub fn into_added_types(self) -> Vec<TensorType> {
@@ -70,6 +92,29 @@ impl<'a> Matcher<'a> {
                 _ => return None,
             }
         }
+    }
+
+    /// What lies behind any views, and each of them in turn with the shape that it leads to.
+    pub fn views_of(&self, mut value: ValueId) -> (ValueId, Vec<(&'a View, &'a [usize])>) {
+        let mut views = Vec::new();
+        while let Some(Node {
+            op: Op::View(view),
+            inputs,
+            ..
+        }) = self.node(value)
+        {
+            views.push((view, &self.graph[value].shape[..]));
+            value = inputs[0];
+        }
+        views.reverse();
+        (value, views)
+    }
+
+    /// What lies behind a broadcast.
+    pub fn unbroadcast(&self, value: ValueId) -> ValueId {
+        self.node(value)
+            .filter(|node| node.op == Op::View(View::Broadcast))
+            .map_or(value, |view| view.inputs[0])
     }
 
     /// What lies behind any reshapes.

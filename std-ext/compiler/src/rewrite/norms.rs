@@ -60,14 +60,9 @@ fn mean_square(matcher: &Matcher<'_>, value: ValueId) -> Option<((ValueId, f64),
     });
     let (value, epsilon) = sum.unwrap_or((value, 0.0));
     let (squares, axes) = mean(matcher, value)?;
-    let product = matcher
+    let [squared, _] = matcher
         .map(Mul, squares)
-        .filter(|[left, right]| left == right);
-    let [squared, _] = product.or_else(|| {
-        matcher
-            .map(Pow, squares)
-            .filter(|&[_, power]| matcher.constant(power) == Some(2.0))
-    })?;
+        .filter(|[left, right]| left == right)?;
     Some(((squared, epsilon), axes))
 }
 

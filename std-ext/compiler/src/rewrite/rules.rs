@@ -1,7 +1,8 @@
 //! The list of rules, and the pass that applies them.
 
 use super::matcher::Matcher;
-use super::{attention, norms, residual, simplify, softmax};
+use super::precision::{Precision, narrow_factors};
+use super::{activations, attention, batch_norm, norms, residual, simplify, softmax};
 use crate::uses::Uses;
 use tensorplan_graph::ir::{Graph, Node};
 
@@ -14,26 +15,50 @@ const ROUNDS: [&[Rule]; 2] = [
         softmax::log_softmax,
         norms::norm,
         residual::residual_add,
+        activations::gelu,
+        batch_norm::fold,
     ],
     &[attention::attention],
 ];
 
 /// The graph with operations that were written out as parts put together again.
 pub fn recognize(graph: Graph) -> Graph {
-    ROUNDS.into_iter().fold(graph, apply)
+    ROUNDS.into_iter().fold(graph, |graph, rules| {
+        apply(graph, &|matcher, node| {
+            rules.iter().find_map(|rule| rule(matcher, node))
+        })
+    })
 }
 
-fn apply(mut graph: Graph, rules: &[Rule]) -> Graph {
+/// The graph with products for small powers.
+pub fn reduce_powers(graph: Graph) -> Graph {
+    apply(graph, &activations::small_power)
+}
+
+/// The graph with its products in this precision.
+pub fn narrow(graph: Graph, precision: Precision) -> Graph {
+    match precision.narrow() {
+        Some(narrow) => apply(graph, &|matcher, node| {
+            narrow_factors(matcher, node, narrow)
+        }),
+        None => graph,
+    }
+}
+
+fn apply(mut graph: Graph, rule: &impl Fn(&mut Matcher<'_>, &Node) -> Option<Vec<Node>>) -> Graph {
     let mut matcher = Matcher::new(&graph, Uses::new(&graph));
     let replacements: Vec<_> = graph
         .nodes
         .iter()
-        .map(|node| rules.iter().find_map(|rule| rule(&mut matcher, node)))
+        .map(|node| rule(&mut matcher, node))
         .collect();
     let (added, has_changed) = (
         matcher.into_added_types(),
         replacements.iter().any(Option::is_some),
     );
+    if !has_changed && graph.nodes.iter().all(|node| node.op.graphs().is_none()) {
+        return graph;
+    }
     graph.types.extend(added);
     for (node, replacement) in std::mem::take(&mut graph.nodes)
         .into_iter()
@@ -42,7 +67,7 @@ fn apply(mut graph: Graph, rules: &[Rule]) -> Graph {
         match replacement {
             Some(nodes) => graph.nodes.extend(nodes),
             None => graph.nodes.push(Node {
-                op: node.op.map_graphs(|inner| apply(inner, rules)),
+                op: node.op.map_graphs(|inner| apply(inner, rule)),
                 ..node
             }),
         }

@@ -45,6 +45,8 @@ pub enum Op<D = usize> {
         scale: Scalar,
         is_causal: bool,
         blind_gives_nan: bool,
+        #[serde(default)]
+        clears_nan: bool,
     },
     Conv(Windows),
     Pool {
@@ -215,10 +217,12 @@ impl Op<Dim> {
                 scale,
                 is_causal,
                 blind_gives_nan,
+                clears_nan,
             } => Op::Attention {
                 scale,
                 is_causal,
                 blind_gives_nan,
+                clears_nan,
             },
             Self::Conv(windows) => Op::Conv(windows),
             Self::Pool { pooling, windows } => Op::Pool { pooling, windows },

@@ -114,6 +114,7 @@ impl Tensor {
             scale: scale.into(),
             is_causal: options.is_causal,
             blind_gives_nan: false,
+            clears_nan: false,
         };
         Self::apply(
             op,
