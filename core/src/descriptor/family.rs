@@ -45,6 +45,7 @@ pub enum Descriptor<'a> {
     Scatter(Scatter),
     Sort(Sort),
     Quantized(Quantized),
+    Custom(Custom<'a>),
 }
 
 impl<'a> Descriptor<'a> {
@@ -90,6 +91,7 @@ impl<'a> Descriptor<'a> {
             }
             Self::Attention(attention) => 3 + usize::from(attention.has_mask),
             Self::Quantized(quantized) => quantized.inputs(),
+            Self::Custom(custom) => custom.inputs,
         }
     }
 
@@ -106,6 +108,7 @@ impl<'a> Descriptor<'a> {
         match self {
             Self::Map(expression) => expression.outputs(),
             Self::Sort(_) => 2,
+            Self::Custom(custom) => custom.outputs.max(1),
             _ => self.after().map_or(1, Expression::outputs),
         }
     }
@@ -128,7 +131,7 @@ impl<'a> Descriptor<'a> {
     /// Whether kernels take this layout for an operand. If not, they get a dense copy.
     pub fn takes(&self, operand: usize, layout: Layout<'_>) -> bool {
         match self {
-            Self::Quantized(_) | Self::Sort(_) => layout.is_dense(),
+            Self::Quantized(_) | Self::Sort(_) | Self::Custom(_) => layout.is_dense(),
             Self::Scatter(_) => layout.is_dense() || matches!(operand, 1 | 2),
             Self::Conv(_) if operand == 1 => layout.merges_from(1),
             Self::Conv(_) | Self::Pool(_) => operand == 0 || layout.merges_from(2),
@@ -140,7 +143,11 @@ impl<'a> Descriptor<'a> {
     pub fn blends(&self) -> bool {
         !matches!(
             self,
-            Self::Gather(_) | Self::Scatter(_) | Self::Sort(_) | Self::Quantized(_)
+            Self::Gather(_)
+                | Self::Scatter(_)
+                | Self::Sort(_)
+                | Self::Quantized(_)
+                | Self::Custom(_)
         )
     }
 
@@ -234,6 +241,7 @@ impl<'a> Descriptor<'a> {
             Self::Gather(gather) => return gather.check(layouts),
             Self::Scatter(scatter) => return scatter.check(layouts),
             Self::Sort(_) => return Sort::check(layouts),
+            Self::Custom(_) => return Ok(()),
             Self::Quantized(quantized) => return quantized.check(inputs, outputs[0]),
         }
         expect_same_shapes(layouts)
@@ -251,6 +259,7 @@ impl<'a> Descriptor<'a> {
             Self::Gather(_) | Self::Scatter(_) => Family::Indexing,
             Self::Sort(_) => Family::Sort,
             Self::Quantized(_) => Family::Quantized,
+            Self::Custom(_) => Family::Custom,
             _ => Family::Map,
         }
     }
@@ -274,7 +283,7 @@ impl<'a> Descriptor<'a> {
                     usage
                 }
             }
-            Self::Quantized(_) => return Usage::NONE.with_family(Family::Quantized),
+            Self::Quantized(_) | Self::Custom(_) => return Usage::NONE.with_family(self.family()),
             _ => Usage::NONE,
         };
         let expressions = self.before().into_iter().chain(self.after());

@@ -4,6 +4,7 @@
 //! last. [`Descriptor::check`] is the one place that says which lists are valid.
 //! Nothing broadcasts by itself: pass broadcast views.
 
+mod custom;
 mod family;
 mod indexing;
 mod lines;
@@ -14,6 +15,7 @@ mod quantized_wide;
 mod spatial;
 mod window;
 
+pub use custom::Custom;
 pub use family::Descriptor;
 pub use indexing::{Gather, Scatter, Sort};
 pub use lines::{Axes, Normalization, Normalize, Reduce, Reduction, Scan};

@@ -20,6 +20,7 @@ pub enum Family {
     Indexing,
     Sort,
     Quantized,
+    Custom,
 }
 
 /// A set of scalar operations, a set of dtypes, and a set of families.

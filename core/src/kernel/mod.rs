@@ -6,6 +6,7 @@
 
 mod contract;
 
+mod custom;
 mod entry;
 pub mod int8;
 pub mod loops;
@@ -15,5 +16,6 @@ pub mod tile;
 
 pub use contract::{Call, Kernel, Needs, Problem, Repacked, Room};
 
+pub use custom::{Custom, CustomKernel, Operands};
 pub use entry::{KernelEntry, RunFn, run};
 pub use target::{Mcu, Portable, Selection, Target, Trimmed};

@@ -34,6 +34,8 @@ pub enum Error {
         node: String,
         reason: &'static str,
     },
+    #[error("the device has not been given the kernel {name:?}")]
+    MissingKernel { name: String },
     #[error("firmware cannot be generated: {0}")]
     NotFirmware(&'static str),
 }

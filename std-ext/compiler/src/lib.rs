@@ -9,6 +9,7 @@ mod assemble;
 mod compile;
 pub mod emit;
 mod error;
+mod extended;
 mod fuse;
 mod lower;
 mod memory;
@@ -20,5 +21,6 @@ mod uses;
 
 pub use compile::{Compiled, Interface, Options, Owned, compile, compile_sharing};
 pub use error::{Error, Result};
+pub use extended::Extended;
 pub use rewrite::Precision;
 pub use shared::SharedConstants;

@@ -121,6 +121,39 @@ impl Schedule {
         }
     }
 
+    /// Has the tasks use `target` in place of a buffer that one after `start` fills, if they no
+    /// longer need what `target` holds by then. That spares a loop a copy in each iteration.
+    pub fn merge(&mut self, source: &Slot, target: BufferId, start: usize) -> bool {
+        let uses = |task: &Task, buffer| task.slots().any(|slot| slot.buffer == buffer);
+        let first = self.tasks.iter().position(|task| uses(task, source.buffer));
+        let Some(first) =
+            first.filter(|&first| first > start && self.is_whole_arena_buffer(source))
+        else {
+            return false;
+        };
+        let Task::Kernel(filler) = &self.tasks[first] else {
+            return false;
+        };
+        let is_replaceable = |(index, input): (usize, &Slot)| {
+            input.buffer != target
+                || filler.selection.needs.in_place.contains(index)
+                    && filler.outputs[0] == *source
+                    && input.range == source.range
+        };
+        if !filler.inputs.iter().enumerate().all(is_replaceable)
+            || self.tasks[first + 1..]
+                .iter()
+                .any(|task| uses(task, target))
+        {
+            return false;
+        }
+        let slots = self.tasks[first..].iter_mut().flat_map(Task::slots_mut);
+        slots
+            .filter(|slot| slot.buffer == source.buffer)
+            .for_each(|slot| slot.buffer = target);
+        true
+    }
+
     /// Whether `slot` is all of a buffer in the arena.
     pub fn is_whole_arena_buffer(&self, slot: &Slot) -> bool {
         let buffer = &self[slot.buffer];
@@ -145,6 +178,15 @@ impl Task {
             _ => (&[], &[]),
         };
         first.iter().chain(second)
+    }
+
+    fn slots_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
+        let (first, second): (&mut [Slot], &mut [Slot]) = match self {
+            Self::Kernel(task) => (&mut task.inputs, &mut task.outputs),
+            Self::SkipUnless { condition, .. } => (std::slice::from_mut(condition), &mut []),
+            _ => (&mut [], &mut []),
+        };
+        first.iter_mut().chain(second)
     }
 
     /// The scratch of one worker.

@@ -4,7 +4,7 @@ use crate::cache::PlanCache;
 use crate::memory::Memory;
 use crate::{Error, Result};
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use tensorplan_compiler::{Compiled, Interface, Options, SharedConstants};
 use tensorplan_core::ErrorKind;
 use tensorplan_core::kernel::Target;
@@ -19,7 +19,7 @@ const CACHED_PLANS: usize = 256;
 pub struct Backend {
     name: String,
     engine: Engine,
-    pub target: Box<dyn Target + Send + Sync>,
+    pub target: Arc<dyn Target + Send + Sync>,
     plans: PlanCache<Graph>,
     constants: SharedConstants,
     /// The arena of the last evaluation, for the next one.
@@ -27,7 +27,7 @@ pub struct Backend {
 }
 
 impl Backend {
-    pub fn new(name: &str, engine: Engine, target: Box<dyn Target + Send + Sync>) -> Self {
+    pub fn new(name: &str, engine: Engine, target: Arc<dyn Target + Send + Sync>) -> Self {
         Self {
             name: name.to_owned(),
             engine,

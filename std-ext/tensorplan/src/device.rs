@@ -5,8 +5,9 @@ use crate::{Error, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fmt, ops};
+use tensorplan_compiler::Extended;
 use tensorplan_core::Element;
-use tensorplan_core::kernel::{Portable, Target};
+use tensorplan_core::kernel::{Custom, CustomKernel, KernelEntry, Portable, Target};
 use tensorplan_core::transfer::{AllocationDomainId, Engine, EngineId, Residency, StorageClass};
 use tensorplan_graph::{Evaluator, Tensor};
 
@@ -64,11 +65,22 @@ impl Device {
         engine: Engine,
         target: impl Target + Send + Sync + 'static,
     ) -> Self {
-        let backend = Arc::new(Backend::new(name, engine, Box::new(target)));
+        let backend = Arc::new(Backend::new(name, engine, Arc::new(target)));
         Self {
             evaluator: backend.clone(),
             backend,
         }
+    }
+
+    /// A new device like this one, which also has a kernel for [`Tensor::call_kernel`].
+    pub fn with_kernel<K: CustomKernel>(&self) -> Self {
+        Self::new(
+            &self.to_string(),
+            Extended::new(
+                self.backend.target.clone(),
+                &[KernelEntry::of::<Custom<K>>()],
+            ),
+        )
     }
 
     /// A tensor on this device with a copy of `elements`, in row-major order.

@@ -262,3 +262,35 @@ fn a_marked_region_is_one_kernel_or_an_error() {
         "{error}"
     );
 }
+
+#[test]
+fn attention_as_pytorch_exports_it() {
+    let tokens: &[usize] = &[2, 20, 48];
+    // The first row is fully masked, and the second has a NaN.
+    assert_one("Attention", [tokens, tokens, tokens], |[q, k, v]| {
+        let heads = |x: &Tensor| x.reshape([2, 20, 3, 16])?.swap_axes(1, 2);
+        let transposed = heads(k)?
+            .reshape([6, 20, 16])?
+            .transpose()?
+            .reshape([2, 3, 16, 20])?;
+        let mut mask = [0.0; 20];
+        mask[..2].copy_from_slice(&[f32::NEG_INFINITY, f32::NAN]);
+        let weights = heads(q)?
+            .mul(0.5)?
+            .matmul(&transposed.mul(0.5)?)?
+            .add(Tensor::new(&mask, &[20, 1]))?
+            .softmax(-1)?;
+        weights
+            .masked_fill(&weights.is_nan()?, 0)?
+            .matmul(&heads(v)?)?
+            .swap_axes(1, 2)?
+            .reshape(tokens)
+    });
+}
+
+#[test]
+fn an_epilogue_may_follow_a_transpose() {
+    assert_one("Gemm", [&[3, 20, 96], SQUARE, &[3]], |[x, y, bias]| {
+        x.matmul(y)?.move_axis(0, -1)?.add(bias)?.relu()
+    });
+}

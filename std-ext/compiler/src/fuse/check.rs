@@ -84,11 +84,14 @@ pub fn check(fused: &Fused<'_>, is_enabled: bool) -> Result<()> {
             Unit::Node(_) => {}
         }
     }
+    let mut varies = vec![false; graph.types.len()];
+    graph.inputs.iter().for_each(|input| varies[input.0] = true);
     for (index, node) in graph.nodes.iter().enumerate() {
-        let is_free = matches!(
-            node.op,
-            Op::View(_) | Op::Constant(_) | Op::Fill(_) | Op::Iota
-        );
+        let is_constant = node.inputs.iter().all(|input| !varies[input.0]);
+        node.outputs
+            .iter()
+            .for_each(|output| varies[output.0] = !is_constant);
+        let is_free = is_constant || matches!(node.op, Op::View(_));
         let own = groups[index];
         if is_free || own.is_some_and(|group| group.root != index) {
             continue;

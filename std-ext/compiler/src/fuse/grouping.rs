@@ -148,7 +148,12 @@ impl Grouper<'_> {
             group,
             path: term.path,
         };
-        match (obstacle, self.demands[term.value.0]) {
+        let stored = self.graph.nodes[self.groups[group].group.root].outputs[0];
+        let folds_alone = self.traits[term.value.0].folds && !self.traits[stored.0].folds;
+        match (
+            obstacle.or(folds_alone.then_some("it is constant")),
+            self.demands[term.value.0],
+        ) {
             (Some(reason), _) => self.store(term.value, reason),
             (None, Demand::None) => self.demands[term.value.0] = within,
             (None, earlier) if earlier != within => {

@@ -8,4 +8,5 @@ mod units;
 
 pub use check::check;
 pub use grouping::fuse;
+pub use traits::SMALL_CONSTANT;
 pub use units::{Fused, Group, Member, Stage, Term, Unit};

@@ -3,6 +3,9 @@
 use crate::uses::Uses;
 use tensorplan_graph::ir::{Graph, Op, View};
 
+/// So many elements can be folded into a constant even out of nothing.
+pub const SMALL_CONSTANT: usize = 64;
+
 /// Whether maps can follow the operation inside its kernel.
 pub fn is_anchor(op: &Op) -> bool {
     takes_maps(op)
@@ -38,19 +41,40 @@ pub struct Traits {
     pub is_strided: bool,
     /// It is mapped from the result of an anchor that nothing else reads.
     pub follows_anchor: bool,
+    /// It depends on no input, and is small enough for lowering to compute.
+    pub folds: bool,
 }
 
 /// By value.
 pub fn traits(graph: &Graph, uses: &Uses) -> Vec<Traits> {
     let mut traits = vec![Traits::default(); graph.types.len()];
+    // For each value that depends on no input, the elements of the constants behind it.
+    let mut known = vec![None::<usize>; graph.types.len()];
     for node in graph.nodes.iter().filter(|node| node.outputs.len() == 1) {
+        let (output, elements) = (node.outputs[0].0, graph[node.outputs[0]].elements());
+        let behind = node
+            .inputs
+            .iter()
+            .try_fold(0, |most, input| Some(known[input.0]?.max(most)));
+        let folds = behind.is_some_and(|behind| elements <= behind + SMALL_CONSTANT);
+        known[output] = match node.op {
+            Op::Constant(_) => Some(elements),
+            _ if folds && !node.inputs.is_empty() => behind.map(|behind| {
+                if matches!(node.op, Op::View(_)) {
+                    behind
+                } else {
+                    elements
+                }
+            }),
+            _ => behind,
+        };
         let inputs = || node.inputs.iter().map(|input| traits[input.0]);
         let follows_anchor = node
             .inputs
             .iter()
             .any(|&input| traits[input.0].follows_anchor && uses.private_producer(input).is_some());
         let is_literal = matches!(node.op, Op::View(_)) && inputs().all(|input| input.is_literal);
-        traits[node.outputs[0].0] = match node.op {
+        traits[output] = match node.op {
             Op::Fill(_) => Traits {
                 is_literal: true,
                 ..Traits::default()
@@ -59,14 +83,17 @@ pub fn traits(graph: &Graph, uses: &Uses) -> Vec<Traits> {
                 is_literal,
                 is_strided: inputs().any(|input| input.is_strided),
                 follows_anchor,
+                folds,
             },
             Op::View(_) => Traits {
                 is_literal,
                 is_strided: !is_literal && graph[node.inputs[0]].elements() > 1,
                 follows_anchor: false,
+                folds,
             },
             ref op => Traits {
                 follows_anchor: is_anchor(op),
+                folds,
                 ..Traits::default()
             },
         };

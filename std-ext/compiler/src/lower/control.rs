@@ -59,7 +59,19 @@ impl Lowering<'_> {
             condition: goes_on[0].slot(),
             target: 0,
         });
-        let next = self.graph(body, &[&carried, body_captures].concat())?;
+        let mut next = self.graph(body, &[&carried, body_captures].concat())?;
+        for (index, target) in carried.iter().enumerate() {
+            let sources_in = |buffer| next.iter().filter(|source| source.buffer == buffer).count();
+            let is_alone = sources_in(next[index].buffer) == 1 && sources_in(target.buffer) == 0;
+            if is_alone
+                && next[index].layout() == target.layout()
+                && self
+                    .schedule
+                    .merge(&next[index].slot(), target.buffer, test)
+            {
+                next[index] = target.clone();
+            }
+        }
         self.assign(&next, &carried)?;
         self.push(Task::Repeat {
             depth,

@@ -1,6 +1,7 @@
 //! Constant folding, by the portable kernels.
 
 use super::lowering::{Binding, Lowering};
+use crate::fuse::SMALL_CONSTANT;
 use crate::schedule::Home;
 use tensorplan_core::Scalar;
 use tensorplan_core::backend::{Backend, KernelBackend};
@@ -12,7 +13,7 @@ use tensorplan_graph::{AlignedBytes, Array};
 
 /// How many elements folding may add to the constants, for firmware and for a host. Beyond that,
 /// such as for a broadcast, the work is left to the run.
-const GROWTH_LIMITS: [usize; 2] = [64, 4096];
+const GROWTH_LIMITS: [usize; 2] = [SMALL_CONSTANT, 4096];
 
 impl Lowering<'_> {
     /// The whole buffer behind `value`, if it is a constant.

@@ -1,8 +1,8 @@
 //! Turns a descriptor into a task.
 
 use super::lowering::{Binding, Lowering, dense};
-use crate::Result;
 use crate::schedule::{Home, KernelTask, Slot, Task};
+use crate::{Error, Result};
 use tensorplan_core::DType;
 use tensorplan_core::descriptor::{Descriptor, OperandSet};
 use tensorplan_core::expression::{Expression, Instruction};
@@ -115,7 +115,7 @@ impl Lowering<'_> {
                 &source.bytes()[weights.slot().range],
                 packed.bytes_mut(),
             );
-            Ok::<_, crate::Error>(vec![packed])
+            Ok::<_, Error>(vec![packed])
         };
         Ok(self.shared.derive(&[source], method, make)?.remove(0))
     }
@@ -153,7 +153,15 @@ impl Lowering<'_> {
             frozen,
             blend: None,
         };
-        let selection = self.target.select(&problem)?;
+        let selection = self
+            .target
+            .select(&problem)
+            .map_err(|cause| match descriptor {
+                Descriptor::Custom(custom) => Error::MissingKernel {
+                    name: custom.name.to_owned(),
+                },
+                _ => cause.into(),
+            })?;
         let mut image = AlignedBytes::zeroed(selection.image_bytes())?;
         let values: Vec<&[u8]> = constants
             .into_iter()

@@ -16,7 +16,7 @@ use tensorplan_graph::ir::{Graph, Op, TensorType, ValueId};
 pub type Order = Vec<usize>;
 
 /// The highest rank for which every order is tried.
-const SEARCHED_RANK: usize = 4;
+pub const SEARCHED_RANK: usize = 4;
 
 /// The layout without gaps that has its axes in this order.
 pub fn in_order(tensor_type: &TensorType, order: &[usize]) -> Result<LayoutBuf<MAX_RANK>> {
@@ -153,10 +153,12 @@ impl<'a> Layouts<'a> {
             copies += usize::from(self.is_output[value.0]) * is_strided;
             let reads = self.reads[self.reads.partition_point(|&(read, _)| read < value)..].iter();
             for &(_, reader) in reads.take_while(|&&(read, _)| read == value) {
-                let (op, output) = (
+                let (op, Some(&output)) = (
                     &self.graph.nodes[reader].op,
-                    self.graph.nodes[reader].outputs[0],
-                );
+                    self.graph.nodes[reader].outputs.first(),
+                ) else {
+                    continue;
+                };
                 match op {
                     Op::View(view) => match view.apply(&layout, &self.graph[output].shape) {
                         Ok(Some(viewed)) => pending.push((output, viewed)),
@@ -167,7 +169,9 @@ impl<'a> Layouts<'a> {
                     {
                         pending.push((output, layout))
                     }
-                    Op::Quantized(_) | Op::Sort { .. } | Op::Scatter { .. } => copies += is_strided,
+                    Op::Quantized(_) | Op::Sort { .. } | Op::Scatter { .. } | Op::Custom { .. } => {
+                        copies += is_strided
+                    }
                     _ => {}
                 }
             }

@@ -5,7 +5,7 @@ use crate::fuse::{Fused, Unit};
 use crate::schedule::{Buffer, BufferId, Home, Schedule, Slot};
 use crate::{Error, Result, SharedConstants};
 use tensorplan_core::DType;
-use tensorplan_core::descriptor::{Descriptor, Gather, Quantized, Scatter, Sort};
+use tensorplan_core::descriptor::{Custom, Descriptor, Gather, Quantized, Scatter, Sort};
 use tensorplan_core::kernel::Target;
 use tensorplan_core::tensor::{Layout, LayoutBuf, MAX_RANK, Slice};
 use tensorplan_graph::Array;
@@ -163,6 +163,15 @@ impl Lowering<'_> {
         let output = types[0];
         let descriptor = match *op {
             Op::Scatter { axis, combine } => Descriptor::Scatter(Scatter { axis, combine }),
+            Op::Custom {
+                ref name,
+                ref parameters,
+            } => Descriptor::Custom(Custom {
+                name,
+                parameters,
+                inputs: inputs.len(),
+                outputs: types.len(),
+            }),
             Op::Sort { descending } => Descriptor::Sort(Sort { descending }),
             Op::Quantized(quantized) => Descriptor::Quantized(quantized),
             _ => return Ok(vec![self.without_kernel(op, inputs, output)?]),

@@ -11,3 +11,4 @@ mod layout;
 mod lowering;
 
 pub use interface::lower;
+pub use layout::SEARCHED_RANK;

@@ -152,6 +152,7 @@ impl Graph {
             | (Op::MatMul | Op::Conv(_) | Op::Gather { .. }, [_, _], [_])
             | (Op::Scatter { .. } | Op::Attention { .. }, [_, _, _], [_])
             | (Op::Attention { .. }, [_, _, _, _], [_])
+            | (Op::Custom { .. }, _, [_, ..])
             | (Op::Sort { .. }, [_], [_, _]) => Ok(()),
             _ => require(false, "the node has the wrong number of inputs or outputs"),
         }

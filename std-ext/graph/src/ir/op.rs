@@ -70,6 +70,11 @@ pub enum Op<D = usize> {
     },
     /// One of TensorFlow Lite's integer operators.
     Quantized(Quantized),
+    /// A call of a user's own kernel.
+    Custom {
+        name: Arc<str>,
+        parameters: Vec<u8>,
+    },
     /// Runs one of two graphs. The inputs are a boolean scalar, the inputs of
     /// `then`, and the inputs of `otherwise`.
     If {
@@ -124,6 +129,7 @@ impl<D> Op<D> {
             Self::Sort { .. } => "sort",
             Self::Paste { .. } => "paste",
             Self::Quantized(quantized) => quantized.name(),
+            Self::Custom { .. } => "kernel",
             Self::If { .. } => "if",
             Self::While { .. } => "while",
         }
@@ -233,6 +239,13 @@ impl Op<Dim> {
                 corners: corners.iter().map(sizes).collect::<Result<_>>()?,
             },
             Self::Quantized(quantized) => Op::Quantized(quantized),
+            Self::Custom {
+                ref name,
+                ref parameters,
+            } => Op::Custom {
+                name: name.clone(),
+                parameters: parameters.clone(),
+            },
             Self::If {
                 ref then,
                 ref otherwise,

@@ -7,6 +7,7 @@ mod elementwise;
 mod evaluation;
 mod indexing;
 mod joining;
+mod kernel;
 mod matrices;
 mod normalization;
 mod operators;

@@ -186,6 +186,7 @@ fn attention() {
             has_mask: inputs.len() == 4,
             is_causal,
             blind_gives_nan: false,
+            clears_nan: false,
             after: PLAIN,
         };
         check(
