@@ -84,13 +84,18 @@ pub fn check(fused: &Fused<'_>, is_enabled: bool) -> Result<()> {
             Unit::Node(_) => {}
         }
     }
-    let mut varies = vec![false; graph.types.len()];
+    let [mut varies, mut is_result] = [(); 2].map(|()| vec![false; graph.types.len()]);
     graph.inputs.iter().for_each(|input| varies[input.0] = true);
     for (index, node) in graph.nodes.iter().enumerate() {
         let is_constant = node.inputs.iter().all(|input| !varies[input.0]);
         node.outputs
             .iter()
             .for_each(|output| varies[output.0] = !is_constant);
+        let follows_kernel = !matches!(node.op, Op::Map(_) | Op::View(_)) && !is_constant
+            || node.inputs.iter().any(|input| is_result[input.0]);
+        node.outputs
+            .iter()
+            .for_each(|output| is_result[output.0] = follows_kernel);
         let is_free = is_constant || matches!(node.op, Op::View(_));
         let own = groups[index];
         if is_free || own.is_some_and(|group| group.root != index) {
@@ -122,6 +127,12 @@ pub fn check(fused: &Fused<'_>, is_enabled: bool) -> Result<()> {
         else {
             continue;
         };
+        // A map of another kernel's small result is not repeated for each element that it is broadcast to.
+        if follows_kernel
+            && graph[graph.nodes[reader].inputs[0]].elements() > graph[node.outputs[0]].elements()
+        {
+            continue;
+        }
         match (&graph.nodes[reader].op, own.anchor.is_some()) {
             (Op::Map(_), false) => return failure("maps of maps"),
             (Op::Reduce { .. } | Op::Scan { .. } | Op::Normalize { .. }, false) => {

@@ -92,7 +92,7 @@ pub fn traits(graph: &Graph, uses: &Uses) -> Vec<Traits> {
                 folds,
             },
             ref op => Traits {
-                follows_anchor: is_anchor(op),
+                follows_anchor: is_anchor(op) && !folds,
                 folds,
                 ..Traits::default()
             },
