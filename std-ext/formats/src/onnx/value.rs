@@ -1,6 +1,7 @@
 //! What flows between nodes, and ONNX's element types.
 
 use super::proto;
+use std::rc::Rc;
 use tensorplan_core::DType;
 use tensorplan_graph::{Error, Result, Tensor};
 
@@ -11,7 +12,7 @@ pub enum Value {
     Dequantized(Tensor, Quantized),
     /// Four-bit weights, in eight bits each. Only their conversions to other types take them.
     Nibbles(Tensor),
-    Sequence(Vec<Tensor>),
+    Sequence(Rc<[Tensor]>),
     /// An input that is left out, or an empty optional.
     Absent,
 }

@@ -140,8 +140,15 @@ fn follow(record: &Record, source: &Source) -> Option<Vec<Known>> {
         return Some(array.scalars().map(Known::of).collect());
     }
     let operands = inputs.iter().map(|input| {
+        // Joining keeps what is known of the other pieces.
+        let elements = input
+            .record
+            .known
+            .get()
+            .and_then(Option::as_deref)
+            .or(matches!(op, Op::Paste { .. }).then_some(&[]));
         Some(Operand {
-            elements: input.record.known.get()?.as_ref()?,
+            elements: elements?,
             shape: input.fixed_shape().ok()?,
         })
     });

@@ -73,6 +73,11 @@ pub fn average(node: &Node, input: &Tensor) -> Result<Tensor> {
     if windows.padding == declared {
         return input.pool(Pooling::PaddedAverage, &windows.size, windows.options());
     }
+    let is_dilated = windows.dilation.iter().any(|&dilation| dilation > 1);
+    require(
+        !is_dilated,
+        "ONNX and ONNX Runtime disagree on dilations with ceil_mode and count_include_pad",
+    )?;
     // The declared padding counts, but not what `ceil_mode` adds.
     let counted = Vec::from_iter(
         declared
@@ -138,21 +143,12 @@ fn unpool(node: &Node) -> Result<Tensor> {
         *size = (size.clone() - 1) * windows.stride[axis] + windows.size[axis]
             - windows.padding[axis].iter().sum::<usize>();
     }
-    let spread = Tensor::zeros(input.dtype(), [product(&shape)])?
+    let shape = if node.optional(2)?.is_some() {
+        node.shape(2)?
+    } else {
+        shape
+    };
+    Tensor::zeros(input.dtype(), [product(&shape)])?
         .scatter(&node.input(1)?.flatten()?, input.flatten(), 0)?
-        .reshape(&shape)?;
-    let wanted = node.dims(2)?.unwrap_or_default();
-    let amounts = (0..).zip(
-        wanted
-            .into_iter()
-            .zip(shape)
-            .map(|(wanted, size)| [0.into(), wanted - size]),
-    );
-    super::slicing::padded(
-        node,
-        spread,
-        amounts,
-        &Tensor::zeros(input.dtype(), [0; 0])?,
-        None,
-    )
+        .reshape(shape)
 }

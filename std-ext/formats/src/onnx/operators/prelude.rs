@@ -66,3 +66,11 @@ pub fn in_full_precision(
     };
     formula(&input.cast(wide)?)?.cast(input.dtype())
 }
+
+/// The values, or the first error.
+pub fn all<T, const N: usize>(results: [Result<T>; N]) -> Result<[T; N]> {
+    let mut values = results.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+    Ok(std::array::from_fn(|_| {
+        values.next().expect("there are as many values as results")
+    }))
+}

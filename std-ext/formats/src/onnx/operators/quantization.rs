@@ -135,3 +135,15 @@ pub fn quantize_dynamically(input: &Tensor) -> Result<[Tensor; 3]> {
         zero_point,
     ])
 }
+
+/// The real numbers of an input, from the positions of it, its one scale and its one zero point.
+pub fn dequantized_input(node: &Node, [values, scale, zero_point]: [usize; 3]) -> Result<Tensor> {
+    let scale = node.input(scale)?.reshape([0; 0])?;
+    centred(
+        &node.input(values)?,
+        node.scalar(zero_point)?,
+        scale.dtype(),
+    )?
+    .cast(scale.dtype())?
+    .mul(scale)
+}

@@ -3,7 +3,7 @@
 use super::convolution::{self, SPATIAL, with_bias};
 use super::prelude::*;
 use super::products::transposed_if;
-use super::quantization::{centred, nonzero, to_integers};
+use super::quantization::{centred, nonzero, quantize_dynamically, to_integers};
 use super::windows::Windows;
 
 pub const OPERATORS: &[Operator] = &[
@@ -79,6 +79,34 @@ pub fn matmul(
         )?;
     }
     Ok(sums)
+}
+
+/// The real product of two factors with these scales and zero points.
+pub fn scaled_matmul(
+    [left, right]: [&Tensor; 2],
+    [left_scale, right_scale]: [Tensor; 2],
+    [left_zero, right_zero]: [Option<Tensor>; 2],
+) -> Result<Tensor> {
+    let scale = per_row(left_scale)?.mul(right_scale)?;
+    matmul(left, left_zero, right, right_zero)?
+        .cast(DType::F32)?
+        .mul(scale.cast(DType::F32))?
+        .cast(scale.dtype())
+}
+
+/// The product of real rows, which are quantised to their own range, and quantised weights.
+pub fn dynamic_matmul(
+    rows: &Tensor,
+    weights: &Tensor,
+    scale: Tensor,
+    zero_point: Option<Tensor>,
+) -> Result<Tensor> {
+    let [values, own_scale, own_zero_point] = quantize_dynamically(rows)?;
+    scaled_matmul(
+        [&values, weights],
+        [own_scale, scale],
+        [Some(own_zero_point), zero_point],
+    )
 }
 
 fn conv(

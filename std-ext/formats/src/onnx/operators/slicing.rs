@@ -160,7 +160,7 @@ fn pad(node: &Node) -> Result<Tensor> {
 }
 
 /// Adds amounts before and after some axes, with `value` if there is no mode. A negative amount crops.
-pub fn padded(
+fn padded(
     node: &Node,
     mut tensor: Tensor,
     amounts: impl Iterator<Item = (isize, [Dim; 2])>,
@@ -169,20 +169,20 @@ pub fn padded(
 ) -> Result<Tensor> {
     let mut added = vec![[Dim::from(0), Dim::from(0)]; tensor.rank()];
     for (axis, amounts) in amounts {
-        let grown = amounts.clone().map(|amount| {
-            if node.reader().assume_at_most(&0.into(), &amount) {
-                amount
-            } else {
-                0.into()
-            }
-        });
+        let is_size = |amount: &Dim| node.reader().assume_at_most(&0.into(), amount);
+        let mut grown = amounts
+            .clone()
+            .map(|amount| if is_size(&amount) { amount } else { 0.into() });
         let [before, after] = [0, 1].map(|side| grown[side].clone() - &amounts[side]);
         let left = tensor.size(axis)? - &before - after;
-        require(
-            node.reader().assume_at_most(&0.into(), &left),
-            "more is cropped than the axis has",
-        )?;
-        tensor = tensor.strided_slice(axis, before, left, 1)?;
+        tensor = if is_size(&left) {
+            tensor.strided_slice(axis, before, left, 1)?
+        } else {
+            // Cropping goes on into the padding at the other end.
+            grown = [left + &grown[0] + &grown[1], 0.into()];
+            require(is_size(&grown[0]), "more is cropped than the axis has")?;
+            tensor.slice(axis, ..0)?
+        };
         added[tensor.axis("pad", axis)?] = grown;
     }
 
