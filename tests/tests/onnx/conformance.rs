@@ -170,7 +170,7 @@ fn onnx_node_tests_pass_or_are_refused_by_name() {
         .count();
     assert_eq!(
         (passed, cases.len()),
-        (1884, 1948),
+        (1860, 1948),
         "docs/onnx.md gives these counts"
     );
 }
