@@ -20,6 +20,14 @@ class Node:
     may_be_open: bool = True
 
 
+@dataclass
+class Dequantized:
+    """An operand that a DequantizeLinear gives."""
+
+    inputs: list[Any]
+    axis: int = 0
+
+
 class Draw:
     def __init__(self, seed: list[int]) -> None:
         self.random = np.random.default_rng(seed)

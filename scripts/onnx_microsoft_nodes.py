@@ -66,7 +66,11 @@ def fused_norms(draw: Draw) -> Node:
     ids = [draw.whole("i4", 0, 4, 2, 3) for _ in "123"]
     mask = draw.maybe(np.array([[1, 1, 0], [1, 0, 0]], np.int32))
     embeddings = [*ids[:2], *draw.floats(3, 5, 8), *vectors[:2], mask, draw.maybe(ids[2])]
+    tables = [draw.quantized("u1", *shape) for shape in [(5, 8)] * 3 + [(8,)] * 2]
+    quantized = [*ids[:2], *(table[0] for table in tables), mask]
+    quantized += [table[part] for part in (1, 2) for table in tables]
     return draw.node(
+        microsoft("QEmbedLayerNormalization", quantized, {}, "ym", may_be_open=False),
         microsoft("SkipLayerNormalization", [x, skip, *vectors[: draw.integer(1, 3)]], {}, "y--s"),
         microsoft(
             "SkipSimplifiedLayerNormalization",
@@ -156,6 +160,11 @@ def quantized_maps(draw: Draw) -> Node:
         microsoft("QLinearGlobalAveragePool", x + result, order),
         microsoft(
             "QLinearAveragePool", x + result, order | {"kernel_shape": [2, 2], "strides": [1, 2]}
+        ),
+        microsoft(
+            "QLinearSoftmax",
+            [*x, np.float32(1 / 256), np.array(0 if kind == "u1" else -128, kind)],
+            {"axis": 1, "opset": draw.one_of(11, 13)},
         ),
         microsoft("QLinearConcat", result + x + other, {"axis": 1}),
         microsoft("QLinearWhere", [draw.whole("?", 0, 1, 2, 3, 5, 5), *x, *other, *result]),

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from onnx_draws import Draw, Node, family
+from onnx_draws import Dequantized, Draw, Node, family
 
 
 def windows(draw: Draw, size: list[int], dilates: bool) -> dict[str, Any]:
@@ -209,4 +209,24 @@ def integer_products(draw: Draw) -> Node:
         Node(
             "QLinearConv", [*image, *filters, *result, draw.whole("i4", -999, 999, 6)], attributes
         ),
+    )
+
+
+@family
+def dequantized_products(draw: Draw) -> Node:
+    def operand(*shape: int) -> Dequantized:
+        kind, axis = draw.one_of("u1", "i1"), draw.integer(0, len(shape) - 1)
+        each = draw.one_of((), (), (shape[axis],))
+        zero_point = draw.maybe(draw.bytes(kind, *each))
+        return Dequantized([draw.bytes(kind, *shape), draw.scales(*each), zero_point], axis)
+
+    turns = {"transA": draw.integer(0, 1), "transB": draw.integer(0, 1), "alpha": 0.5}
+    filters = [operand(2, 4, 7, 8), operand(4, 4, 3, 3), draw.floats(4)]
+    return draw.node(
+        Node(
+            "MatMul",
+            [operand(*draw.one_of((4,), (2, 4, 4))), operand(*draw.one_of((4, 4), (2, 4, 4)))],
+        ),
+        Node("Gemm", [operand(4, 4), operand(4, 4), draw.floats(4)], turns),
+        Node("Conv", filters, windows(draw, [3, 3], True), atol=1e-3),
     )

@@ -102,11 +102,18 @@ impl Function {
 impl Function<Dim> {
     /// The function for particular sizes of the named dimensions.
     pub fn specialize(&self, bindings: &Bindings) -> Result<Function> {
-        let bindings = &self.with_default_sizes(bindings);
-        if let Some(segment) = self.retrace(bindings, None)? {
-            return Ok(segment.function);
-        }
+        Ok(self.segment_for(bindings, None)?.function)
+    }
 
+    /// The function's own graph with these sizes in it.
+    pub(crate) fn substitute(&self, bindings: &Bindings) -> Result<Function> {
+        let is_broken =
+            |size: &&Dim| matches!(size.evaluate(bindings), Err(Error::InvalidDimension { .. }));
+        if let Some(size) = self.assumptions.iter().find(is_broken) {
+            return Err(Error::Refused(format!(
+                "the program was saved for sizes with {size} ≥ 0; for others, load the model that it came from"
+            )));
+        }
         let ports = |ports: &[Port<Dim>]| -> Result<Vec<Port>> {
             let port = |port: &Port<Dim>| {
                 let tensor_type = port.tensor_type.specialize(bindings)?;

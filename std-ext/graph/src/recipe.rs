@@ -64,9 +64,6 @@ impl Function<Dim> {
 
     /// Has `run` run each segment whose result decides a shape, and gives the last segment.
     pub fn last_segment(&self, bindings: &Bindings, run: RunSegment<'_>) -> Result<Segment> {
-        if let Some(segment) = self.retrace(bindings, Some(run))? {
-            return Ok(segment);
-        }
         let mut bindings = bindings.clone();
         for (name, graph) in &self.sizes {
             let answer = run(Segment {
@@ -84,29 +81,41 @@ impl Function<Dim> {
                 return Err(Error::DuplicateName { name: name.clone() });
             }
         }
-        Ok(Segment {
-            function: self.specialize(&bindings)?,
-            carried: Vec::new(),
-        })
+        self.segment_for(&bindings, Some(run))
     }
 
-    /// The last segment by the recipe, or `None` if the function's own graph serves.
-    pub(crate) fn retrace(
+    /// The function's own graph if it serves these sizes, and else the recipe's last segment.
+    pub(crate) fn segment_for(
         &self,
         bindings: &Bindings,
         run: Option<RunSegment<'_>>,
-    ) -> Result<Option<Segment>> {
-        let is_broken =
-            |size: &&Dim| matches!(size.evaluate(bindings), Err(Error::InvalidDimension { .. }));
-        let recipe = match (&self.recipe, self.assumptions.iter().find(is_broken)) {
-            (Some(recipe), broken) if broken.is_some() || recipe.obstacle.is_some() => recipe,
-            (None, Some(size)) => {
-                return Err(Error::Refused(format!(
-                    "the program was saved for sizes with {size} ≥ 0; for others, load the model that it came from"
-                )));
-            }
-            _ => return Ok(None),
+    ) -> Result<Segment> {
+        let bindings = &self.with_default_sizes(bindings);
+        let whole = |function| Segment {
+            function,
+            carried: Vec::new(),
         };
+        let Some(recipe) = &self.recipe else {
+            return self.substitute(bindings).map(whole);
+        };
+        // If the sizes are wrong, tracing again also finds which of the source's nodes refuses them.
+        let own = recipe
+            .obstacle
+            .is_none()
+            .then(|| self.substitute(bindings).ok())
+            .flatten();
+        match own.filter(|function| function.check().is_ok()) {
+            Some(function) => Ok(whole(function)),
+            None => self.retrace(recipe, bindings, run),
+        }
+    }
+
+    fn retrace(
+        &self,
+        recipe: &Recipe,
+        bindings: &Bindings,
+        run: Option<RunSegment<'_>>,
+    ) -> Result<Segment> {
         let fixed = |port: &Port<Dim>| {
             let TensorType { dtype, shape } = port.tensor_type.specialize(bindings)?;
             Ok(TensorType {
@@ -130,7 +139,7 @@ impl Function<Dim> {
         {
             (port.name, port.quantization) = (declared.name.clone(), declared.quantization);
         }
-        Ok(Some(segment))
+        Ok(segment)
     }
 }
 

@@ -4,7 +4,9 @@ use clap::Parser;
 use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs};
-use tensorplan::{Array, Device};
+use tensorplan::core::Chip;
+use tensorplan::{Array, Bindings, Device};
+use tensorplan_cli::qemu::Firmware;
 use tensorplan_tests::cases::{Case, root};
 use tensorplan_tests::devices;
 
@@ -180,6 +182,29 @@ fn random_nodes_and_control_flow_match_onnx_runtime() {
     let cases = generated("onnx-random-tests");
     assert!(cases.len() > 500);
     assert_faultless(cases.iter().filter_map(fault));
+}
+
+#[test]
+fn a_loop_with_open_sizes_and_integer_convolutions_run_as_firmware() {
+    let mut cases = generated("onnx-random-tests");
+    cases.sort_by(|a, b| a.name.cmp(&b.name));
+    for kind in ["loop_over_rows", "_QLinearConv"] {
+        let case = cases.iter().find(|case| case.name.contains(kind)).unwrap();
+        let (program, inputs) = (case.program().unwrap(), case.inputs());
+        let bindings = program
+            .bind(
+                &Vec::from_iter(inputs.iter().map(Array::tensor_type)),
+                Bindings::new(),
+            )
+            .unwrap();
+        let firmware = Firmware::new(&program, &bindings, Chip::CortexM4).unwrap();
+        assert_eq!(
+            difference(case, &firmware.run(&Vec::from_iter(&inputs)).unwrap()),
+            None,
+            "{}",
+            case.name
+        );
+    }
 }
 
 #[test]

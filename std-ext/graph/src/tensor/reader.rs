@@ -9,6 +9,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+const MAX_SEGMENTS: usize = 1024;
+
 /// A part of a program, between two points at which its data decides what comes next.
 #[derive(Debug)]
 pub struct Segment {
@@ -61,6 +63,12 @@ impl<'a> Reader<'a> {
             .run
             .filter(|_| !self.is_blind.get())
             .ok_or(Error::NeedsData)?;
+
+        if self.answers.borrow().len() == MAX_SEGMENTS {
+            return Err(Error::Refused(format!(
+                "the data decides shapes more than {MAX_SEGMENTS} times in one run"
+            )));
+        }
 
         let history = self.history(std::slice::from_ref(tensor));
         let shared = shared_with_later_work(&history);

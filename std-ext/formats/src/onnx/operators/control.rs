@@ -14,7 +14,7 @@ pub const OPERATORS: &[Operator] = &[
 
 const CONTROL: &str = "See [shapes](#shapes).";
 
-/// The results of tracing control flow, or `None` if it has to be traced inline.
+/// The results of tracing a loop, or `None` if it has to be traced inline.
 fn rolled(node: &Node, trace: impl FnOnce() -> Result<Vec<Tensor>>) -> Result<Option<Vec<Tensor>>> {
     match node.reader().blind(trace) {
         Err(error) if error.needs_data() || error.concerns_shapes() || error.kind().is_some() => {
@@ -49,14 +49,25 @@ fn branch(node: &Node) -> Result<Vec<Value>> {
             Vec::new(),
         )
     };
-    if condition.known_array().is_none()
-        && let Some(results) = rolled(node, || {
-            condition.branch(|| carriable(&run(true)?), || carriable(&run(false)?))
-        })?
-    {
-        return Ok(values(results));
+    if condition.known_array().is_some() {
+        return run(holds(node, &condition)?);
     }
-    run(holds(node, &condition)?)
+    // A branch need not make sense for the shapes with which it is not taken.
+    let obstacle = match node
+        .reader()
+        .blind(|| condition.branch(|| carriable(&run(true)?), || carriable(&run(false)?)))
+    {
+        Ok(results) => return Ok(values(results)),
+        Err(obstacle) => obstacle,
+    };
+    let explained = |cause: Error| match cause.needs_data() {
+        true => Error::InNode {
+            node: format!("one plan cannot hold both branches ({obstacle})"),
+            cause: cause.into(),
+        },
+        false => cause,
+    };
+    run(holds(node, &condition).map_err(explained)?)
 }
 
 /// As [`Tensor::repeat_stacking`], but traced inline for as long as `goes_on` says so.

@@ -4,16 +4,17 @@ use super::convolution::{self, SPATIAL, with_bias};
 use super::prelude::*;
 use super::products::transposed_if;
 use super::quantization::{centred, nonzero, quantize_dynamically, to_integers};
+use super::slicing::padded;
 use super::windows::Windows;
+use tensorplan_graph::ConvOptions;
 
 pub const OPERATORS: &[Operator] = &[
     one("ConvInteger", |node| {
         let (input, weights) = (node.input(0)?, node.input(1)?);
         conv(
-            &input,
-            node.optional(2)?,
-            &weights,
-            node.optional(3)?,
+            node,
+            [&input, &weights],
+            [node.optional(2)?, node.optional(3)?],
             &convolution::windows(node, &input, &weights)?,
         )
     })
@@ -109,21 +110,40 @@ pub fn dynamic_matmul(
     )
 }
 
+/// As for [`matmul`], the image stays bytes. Weights that have a zero point take sixteen bits.
 fn conv(
-    input: &Tensor,
-    input_zero: Option<Tensor>,
-    weights: &Tensor,
-    weight_zero: Option<Tensor>,
+    node: &Node,
+    [input, weights]: [&Tensor; 2],
+    [input_zero, weight_zero]: [Option<Tensor>; 2],
     windows: &Windows,
 ) -> Result<Tensor> {
-    let weight_zero = weight_zero
-        .map(|zero| along(&zero, weights, 0))
-        .transpose()?;
-    let input_zero = input_zero.map(|zero| zero.reshape([0; 0])).transpose()?;
-    centred(input, input_zero, DType::I16)?.conv_wide(
-        &centred(weights, weight_zero, DType::I16)?,
-        windows.options(),
-    )
+    let weights = centred(
+        weights,
+        weight_zero
+            .map(|zero| along(&zero, weights, 0))
+            .transpose()?,
+        DType::I16,
+    )?;
+    let Some(zero) = nonzero(input_zero) else {
+        return input.conv_wide(&weights, windows.options());
+    };
+    let (zero, amounts) = (
+        zero.reshape([0; 0])?,
+        windows.padding.iter().map(|amounts| amounts.map(Dim::from)),
+    );
+    let sums = padded(node, input.clone(), (2..).zip(amounts), &zero, None)?.conv_wide(
+        &weights,
+        ConvOptions {
+            padding: &[],
+            ..windows.options()
+        },
+    )?;
+    let offsets = weights
+        .cast(DType::I32)?
+        .flatten_from(1)?
+        .sum(1)?
+        .mul(zero.cast(DType::I32))?;
+    sums.sub(along(&offsets, &sums, 1))
 }
 
 /// From sums to the integers whose scale and zero point are at `position` and just after it.
@@ -142,10 +162,9 @@ pub fn requantize(node: &Node, sums: &Tensor, scale: Tensor, position: usize) ->
 fn linear_conv(node: &Node) -> Result<Tensor> {
     let (input, weights) = (node.input(0)?, node.input(3)?);
     let sums = conv(
-        &input,
-        node.optional(2)?,
-        &weights,
-        node.optional(5)?,
+        node,
+        [&input, &weights],
+        [node.optional(2)?, node.optional(5)?],
         &convolution::windows(node, &input, &weights)?,
     )?;
     let scale = along(&node.input(1)?.mul(node.input(4)?)?, &sums, 1)?;
@@ -200,22 +219,16 @@ fn rescaled(
 
 /// A `Conv` without its bias, if both its factors come straight from `DequantizeLinear`.
 pub fn dequantized_conv(node: &Node, windows: &Windows) -> Result<Option<Tensor>> {
-    let Some(factors @ [input, weights]) = factors(node, 0, product(&node.input(1)?.shape()[1..]))
-    else {
+    let Some(factors) = factors(node, 0, product(&node.input(1)?.shape()[1..])) else {
         return Ok(None);
     };
-    rescaled(
+    let sums = conv(
         node,
-        conv(
-            &input.values,
-            input.zero_point.clone(),
-            &weights.values,
-            weights.zero_point.clone(),
-            windows,
-        )?,
-        factors,
-        1,
-    )
+        factors.map(|factor| &factor.values),
+        factors.map(|factor| factor.zero_point.clone()),
+        windows,
+    )?;
+    rescaled(node, sums, factors, 1)
 }
 
 /// The same for `MatMul` and `Gemm`.

@@ -160,7 +160,7 @@ fn pad(node: &Node) -> Result<Tensor> {
 }
 
 /// Adds amounts before and after some axes, with `value` if there is no mode. A negative amount crops.
-fn padded(
+pub fn padded(
     node: &Node,
     mut tensor: Tensor,
     amounts: impl Iterator<Item = (isize, [Dim; 2])>,
