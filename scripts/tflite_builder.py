@@ -80,7 +80,10 @@ class ModelBuilder:
         operator.opcodeIndex = self.codes.index(name)
         operator.inputs = list(inputs)
         operator.outputs = [outputs] if isinstance(outputs, int) else list(outputs)
-        if options:
+        if options.startswith("StableHLO"):
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, options)
+            operator.builtinOptions2 = getattr(schema, f"{options}T")(**fields)
+        elif options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
             operator.builtinOptions = getattr(schema, f"{options}T")(**fields)
         self.operators.append(operator)

@@ -248,3 +248,14 @@ def control(draw: Draw, name: str) -> None:
         outputs = [draw.plain([1], INT32), draw.tensor(shape)]
         draw.op(name, [draw.indices([1], 4), value], outputs, "While", **fields)
     draw.outputs.append(accumulate(draw, value, dtype))
+
+
+@draws("STABLEHLO_COMPOSITE", [FLOAT])
+def composite(draw: Draw, name: str) -> None:
+    shape = draw.sizes()
+    parts, [left, right] = inner(draw, (shape, FLOAT), (shape, FLOAT))
+    parts.outputs.append(binary(parts, "MUL", binary(parts, "SUB", left, right, FLOAT), left, FLOAT))
+    inputs, output = [draw.input(shape), draw.input(shape)], draw.tensor(shape)
+    options = "StableHLOCompositeOptions"
+    draw.outputs.append(draw.add_operator(name, inputs, output, options))
+    draw.operators[-1].builtinOptions2 = schema.StableHLOCompositeOptionsT("own", parts.index, [0])

@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=4, help="the usual longest axis")
     parser.add_argument("--only", default="", help="a pattern for names such as ADD.int8")
     arguments, archive = parser.parse_args(), Archive()
-    for family in ("layers", "math", "movement"):
+    for family in ("detection", "layers", "math", "movement"):
         importlib.import_module(f"tflite_cases_{family}")
     for operator, (generator, kinds) in sorted(GENERATORS.items()):
         for kind in kinds:

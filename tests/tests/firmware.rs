@@ -7,17 +7,22 @@ use std::process::{Command, Output};
 use tensorplan::core::Chip;
 use tensorplan::{Array, Bindings, Device, Program};
 use tensorplan_cli::qemu::{Firmware, Measures};
+use tensorplan_tests::cases::{Archive, Case, Expectation};
+use tensorplan_tests::conformance::assert_side_by_side;
 use tensorplan_tests::int8_layers::Layers;
-use tensorplan_tests::{cases, control_program, devices, float_program, functions};
+use tensorplan_tests::{cases, control_program, devices, float_program, functions, rounds};
 
 fn cortex_m4(program: &Program) -> Firmware {
     Firmware::new(program, &Bindings::new(), Chip::CortexM4).unwrap()
 }
 
-/// The outputs and costs of a run, which must stay within what the report states.
 fn boot(program: &Program, inputs: &[Array]) -> (Vec<Array>, Measures) {
-    let firmware = cortex_m4(program);
-    let (outputs, measures) = firmware.measure(&Vec::from_iter(inputs)).unwrap();
+    measure(&cortex_m4(program), &Vec::from_iter(inputs))
+}
+
+/// The outputs and costs of a run, which must stay within what the report states.
+fn measure(firmware: &Firmware, inputs: &[&Array]) -> (Vec<Array>, Measures) {
+    let (outputs, measures) = firmware.measure(inputs).unwrap();
     let report = firmware.report();
     assert!(
         measures.stack_bytes <= report.stack_bytes as u64,
@@ -45,16 +50,43 @@ fn random_layers_equal_the_naive_ones() {
     }
 }
 
-#[test]
-fn every_model_that_imports_is_bit_exact() {
-    let cases = cases::fixtures().into_iter().chain(cases::corpus());
-    for (program, case) in cases.filter_map(|case| Some((case.program().ok()?, case))) {
-        assert!(
-            boot(&program, &case.inputs()).0 == case.outputs(),
-            "{}",
-            case.name
-        );
+/// Building takes far longer than running, so this many programs share an image.
+/// With more than the usual effort, each has its own.
+fn assert_on_cortex_m4(expectations: impl Iterator<Item = Expectation>, per_image: usize) {
+    // The size of what WHERE gives depends on the data.
+    let expectations =
+        Vec::from_iter(expectations.filter(|expectation| !expectation.name.starts_with("WHERE")));
+    for group in expectations.chunks(if rounds(1) > 1 { 1 } else { per_image }) {
+        assert_side_by_side(group, |function, inputs| {
+            measure(
+                &Firmware::from_function(function, Chip::CortexM4).unwrap(),
+                inputs,
+            )
+            .0
+        });
     }
+}
+
+#[test]
+fn every_tflite_model_gives_its_outputs() {
+    assert_on_cortex_m4(
+        cases::fixtures()
+            .iter()
+            .chain(&cases::corpus())
+            .map(Case::expectation),
+        76,
+    );
+}
+
+#[test]
+fn every_tflite_operator_gives_its_outputs() {
+    let archives = ["operators", "keras"].map(Archive::named);
+    assert_on_cortex_m4(archives.iter().flat_map(Archive::expectations), 500);
+}
+
+#[test]
+fn the_onnx_models_of_the_corpus_give_their_outputs() {
+    assert_on_cortex_m4(cases::onnx_corpus().iter().map(Case::expectation), 13);
 }
 
 #[test]

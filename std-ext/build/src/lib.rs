@@ -14,3 +14,4 @@ mod model;
 pub use error::Error;
 pub use model::{Model, compile_firmware};
 pub use tensorplan_core::Chip;
+pub use tensorplan_formats::{CustomNode, CustomOperators};

@@ -7,6 +7,7 @@ use tensorplan_compiler::report::Report;
 use tensorplan_compiler::{Compiled, Interface, Options, emit};
 use tensorplan_core::Chip;
 use tensorplan_core::kernel::Mcu;
+use tensorplan_formats::CustomOperators;
 use tensorplan_graph::{Bindings, Dim, Function};
 
 /// A model to generate a module for.
@@ -17,6 +18,7 @@ pub struct Model {
     name: String,
     bindings: Bindings,
     options: Options,
+    operators: CustomOperators,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,7 @@ impl Model {
             name: name.to_owned(),
             bindings: Bindings::new(),
             options: Options::new(Interface::Firmware),
+            operators: CustomOperators::default(),
         }
     }
 
@@ -75,15 +78,25 @@ impl Model {
         self
     }
 
+    /// Supplies operators that the model uses and the importers lack.
+    pub fn operators(self, operators: CustomOperators) -> Self {
+        Self { operators, ..self }
+    }
+
     /// Writes the module to `OUT_DIR`, and tells Cargo which core it is for and what it takes.
     pub fn generate(self) -> Result<Report, Error> {
         let variable = |name| env::var_os(name).ok_or(Error::NotInBuildScript(name));
         let path = Path::new(&variable("OUT_DIR")?).join(format!("{}.rs", self.name));
         let (function, model) = match self.source {
             Source::File(path) => {
-                println!("cargo::rerun-if-changed={}", path.display());
+                // An ONNX model may keep its weights beside it.
+                let weights =
+                    Some(path.with_added_extension("data")).filter(|weights| weights.exists());
+                for file in weights.iter().chain([&path]) {
+                    println!("cargo::rerun-if-changed={}", file.display());
+                }
                 (
-                    tensorplan_formats::load_model(&path)?,
+                    tensorplan_formats::load_model_with(&path, &self.operators)?,
                     path.display().to_string(),
                 )
             }

@@ -11,6 +11,25 @@ fn random_nodes_give_the_runtimes_outputs() {
 }
 
 #[test]
+fn converted_keras_layers_give_the_runtimes_outputs() {
+    assert_on_hosts(Archive::named("keras").expectations());
+}
+
+#[test]
+fn every_operator_has_a_random_node() {
+    let archive = Archive::named("operators");
+    let is_untested = |name: &&str| {
+        !archive
+            .names()
+            .any(|case| case.split('.').next() == Some(name))
+    };
+    let names = supported_operators()
+        .into_iter()
+        .map(|operator| operator.name);
+    assert_eq!(Vec::from_iter(names.filter(is_untested)), [""; 0]);
+}
+
+#[test]
 fn the_manual_has_the_importers_table() {
     const HEADER: &str = "| Operator | Data | Notes |\n|---|---|---|\n";
     let path = cases::root().join("docs/operators.md");

@@ -11,9 +11,10 @@ use serde::Serialize;
 use std::fs;
 use tempfile::TempDir;
 use tensorplan::report::Report;
-use tensorplan::{Array, Bindings, Interface, Options, Program};
+use tensorplan::{Array, Bindings, Function, Interface, Options, Program};
 use tensorplan_compiler::{Compiled, emit};
 use tensorplan_core::Chip;
+use tensorplan_core::kernel::Mcu;
 
 /// A model, compiled for an emulated chip.
 pub struct Firmware {
@@ -47,12 +48,17 @@ struct Booted {
 impl Firmware {
     /// Compiles `program` as `compile --emit rust` would.
     pub fn new(program: &Program, bindings: &Bindings, chip: Chip) -> Result<Self> {
+        Self::from_function(&program.function().specialize(bindings)?, chip)
+    }
+
+    /// The same, once every size is fixed.
+    pub fn from_function(function: &Function, chip: Chip) -> Result<Self> {
         let board = Board::find(chip)?;
         let options = Options {
             max_ram: Some(board.ram_bytes),
             ..Options::new(Interface::Firmware)
         };
-        let compiled = tensorplan_build::compile_firmware(program.function(), bindings, options)?;
+        let compiled = tensorplan_compiler::compile(function, &Mcu, options)?;
         let (needed, limit) = (compiled.report.constant_bytes, board.flash_bytes);
         ensure!(
             needed <= limit,

@@ -7,6 +7,7 @@
 mod constants;
 mod context;
 mod flatbuffer;
+mod flexbuffer;
 mod import;
 mod node;
 mod operators;

@@ -8,6 +8,7 @@ mod control;
 mod conversion;
 mod convolution;
 mod dense;
+mod detection;
 mod functions;
 mod indexing;
 mod joining;

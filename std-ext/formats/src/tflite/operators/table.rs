@@ -19,6 +19,7 @@ const FAMILIES: &[&[Entry]] = &[
     conversion::OPERATORS,
     convolution::OPERATORS,
     dense::OPERATORS,
+    detection::OPERATORS,
     functions::OPERATORS,
     indexing::OPERATORS,
     joining::OPERATORS,
