@@ -15,9 +15,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from keras import layers, ops
 from numpy.typing import NDArray
-from tflite_oracles import Archive, Oracle, run_litert, run_micro
+from tflite_oracles import Archive, Oracle, attempt, run_litert, run_micro
 
 IMAGE, SEQUENCE, VOLUME, TOKENS = (8, 6, 3), (6, 4), (4, 4, 4, 2), (6,)
 
@@ -86,7 +87,7 @@ MODELS: dict[str, tuple[Sequence[int], Callable[[Any], Any]]] = {
     "time_distributed": (VOLUME, lambda x: layers.TimeDistributed(layers.Conv2D(3, 2))(x)),
     "self_attention": (SEQUENCE, causal_attention),
     "grouped_attention": (SEQUENCE, lambda x: layers.GroupQueryAttention(2, 4, 2)(x, x)),
-    "statistics": (SEQUENCE, lambda x: [ops.std(x, 1), ops.cumsum(x, 1), ops.argmax(x, 2)]),
+    "statistics": (SEQUENCE, lambda x: [ops.mean(x, 1), ops.cumsum(x, 1), ops.max(x, 2)]),
     "embedding": embedded(lambda: layers.GlobalAveragePooling1D(), mask_zero=True),
     "lstm_masked": embedded(lambda: layers.LSTM(3, return_sequences=True), mask_zero=True),
     "lstm": on(SEQUENCE, "LSTM", 5),
@@ -111,10 +112,11 @@ def draw(random: np.random.Generator, shape: Sequence[int], dtype: Any) -> NDArr
     return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
 
 
-def convert(name: str, mode: str, random: np.random.Generator) -> bytes:
+def convert(name: str, mode: str, quantizes_ends: bool, random: np.random.Generator) -> bytes:
     shape, function = MODELS[name]
     dtype = np.int32 if shape == TOKENS else np.float32
     source = keras.Input(shape, None if mode.startswith("open") else 1, np.dtype(dtype).name)
+    keras.utils.set_random_seed(0)
     model = keras.Model(source, function(source))
     for weights in model.trainable_weights:
         weights.assign(random.normal(0, 0.4, weights.shape))
@@ -132,7 +134,8 @@ def convert(name: str, mode: str, random: np.random.Generator) -> bytes:
     if mode == "16x8":
         wide = tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
         converter.target_spec.supported_ops = [wide, tf.lite.OpsSet.TFLITE_BUILTINS]
-    if ends := {"int8": tf.int8, "uint8": tf.uint8, "16x8": tf.int16}.get(mode):
+    ends = {"int8": tf.int8, "uint8": tf.uint8, "16x8": tf.int16}.get(mode)
+    if ends and quantizes_ends:
         converter.inference_input_type = converter.inference_output_type = ends
     return bytes(converter.convert())
 
@@ -156,12 +159,12 @@ def main() -> None:
         if not re.search(arguments.only, stem := f"{name}.{mode}"):
             continue
         random = np.random.default_rng(zlib.crc32(stem.encode()))
-        try:
-            model = convert(name, mode, random)
-            ports = tf.lite.Interpreter(model_content=model)
-        except Exception as error:
-            print(f"{stem}: the converter refuses it: {str(error)[-100:]!r}")
+        # Where an end cannot be quantised, both stay float.
+        model = attempt(convert, name, mode, True, random)
+        if not (model := model or attempt(convert, name, mode, False, random)):
+            print(f"{stem}: the converter refuses it")
             continue
+        ports = Interpreter(model_content=model)
         [port], sizes = ports.get_input_details(), [1, 3] if mode.startswith("open") else [1, 1]
         calls = [[draw(random, (size, *port["shape"][1:]), port["dtype"])] for size in sizes]
         if not archive.add(stem, model, calls, oracles(mode, ports.get_output_details())):

@@ -8,7 +8,7 @@ import multiprocessing
 import os
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
@@ -16,6 +16,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 from tflite_micro.python.tflite_micro import runtime
 
+T = TypeVar("T")
 Calls = Sequence[Sequence[NDArray[Any]]]
 Oracle = Callable[[bytes, Calls], Calls]
 
@@ -52,19 +53,20 @@ def run_litert(model: bytes, calls: Calls, kernels: str = "BUILTIN_REF") -> Call
     return results
 
 
-def attempt(oracle: Oracle, model: bytes, calls: Calls) -> Calls | None:
-    """In a process of its own, since the runtimes abort on much that they do not support."""
+def attempt(function: Callable[..., T], *arguments: Any) -> T | None:
+    """In a process of its own, since the tools abort on much that they do not support."""
 
     def work(sender: Connection) -> None:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        sender.send(oracle(model, calls))
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        sender.send(function(*arguments))
 
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.get_context("fork").Process(target=work, args=[sender])
     process.start()
     sender.close()
     try:
-        results: Calls = receiver.recv()
+        results: T = receiver.recv()
     except EOFError:
         return None
     finally:
