@@ -206,6 +206,7 @@ fn the_examples_that_are_written_in_rust_boot_and_need_no_allocator() {
     let examples = cases::root().join("firmware-examples");
     for (name, expected) in [
         ("kalman", "the speed is 2.0 m/s"),
+        ("own-kernel", "the winner is Some(1)"),
         ("vibration", "the strongest tone is bin 5"),
     ] {
         let (output, text) = cargo(&examples.join(name), &["run", "--release"]);

@@ -2,11 +2,12 @@
 
 use crate::Error;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs};
 use tensorplan_compiler::report::Report;
-use tensorplan_compiler::{Compiled, Interface, Options, emit};
+use tensorplan_compiler::{Compiled, Extended, Interface, Options, emit};
 use tensorplan_core::Chip;
-use tensorplan_core::kernel::Mcu;
+use tensorplan_core::kernel::{Custom, CustomKernel, KernelEntry, Mcu};
 use tensorplan_formats::CustomOperators;
 use tensorplan_graph::{Bindings, Dim, Function};
 
@@ -19,6 +20,7 @@ pub struct Model {
     bindings: Bindings,
     options: Options,
     operators: CustomOperators,
+    kernels: Vec<KernelEntry>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +51,7 @@ impl Model {
             bindings: Bindings::new(),
             options: Options::new(Interface::Firmware),
             operators: CustomOperators::default(),
+            kernels: Vec::new(),
         }
     }
 
@@ -83,6 +86,12 @@ impl Model {
         Self { operators, ..self }
     }
 
+    /// Supplies a kernel that the program calls. The module names it by its `PATH`.
+    pub fn kernel<K: CustomKernel>(mut self) -> Self {
+        self.kernels.push(KernelEntry::of::<Custom<K>>());
+        self
+    }
+
     /// Writes the module to `OUT_DIR`, and tells Cargo which core it is for and what it takes.
     pub fn generate(self) -> Result<Report, Error> {
         let variable = |name| env::var_os(name).ok_or(Error::NotInBuildScript(name));
@@ -106,8 +115,12 @@ impl Model {
             model: model.clone(),
             cause,
         };
+        let target = Extended::new(Arc::new(Mcu), &self.kernels);
+        let function = function
+            .specialize(&self.bindings)
+            .map_err(|cause| in_model(cause.into()))?;
         let compiled =
-            compile_firmware(&function, &self.bindings, self.options).map_err(in_model)?;
+            tensorplan_compiler::compile(&function, &target, self.options).map_err(in_model)?;
         fs::write(&path, emit::rust_module(&compiled).map_err(in_model)?)
             .map_err(|cause| Error::Write { path, cause })?;
 

@@ -16,7 +16,14 @@ fn damage(model: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
             let bytes = [0, 1, 2, 0x7F, 0x80, 0xFF, random.u8(..)];
             damaged[random.usize(..model.len())] = random.choice(bytes).unwrap();
         } else {
-            let words = [-1, i32::MIN, i32::MAX, random.i32(-4..8), random.i32(0..8), random.i32(0..160)];
+            let words = [
+                -1,
+                i32::MIN,
+                i32::MAX,
+                random.i32(-4..8),
+                random.i32(0..8),
+                random.i32(0..160),
+            ];
             let start = *random.choice(&small_words).unwrap();
             damaged[start..start + 4].copy_from_slice(&random.choice(words).unwrap().to_le_bytes());
         }
@@ -39,7 +46,7 @@ fn changed_bytes_never_cause_a_panic() {
         );
         for _ in 0..rounds(100) {
             let damaged = damage(model, &mut random);
-let run = || {
+            let run = || {
                 devices::run_with(
                     &Program::from_bytes(&damaged)?,
                     &device,

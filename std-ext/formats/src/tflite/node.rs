@@ -7,6 +7,7 @@ use super::tensor_info::TensorInfo;
 use super::variables::Variable;
 use super::{constants, unusable};
 use bytemuck::Pod;
+use std::slice::SliceIndex;
 use tensorplan_core::DType;
 use tensorplan_graph::{Dim, Result, Tensor};
 
@@ -128,6 +129,21 @@ impl<'a> Node<'a> {
         {
             Some(size) => Err(unusable(format!("input {position} has the size {size}"))),
             None => Ok(sizes),
+        }
+    }
+
+    /// An input that gives some axes of the output. If the file declares those, the data that
+    /// the input may depend on does not count, as in TensorFlow Lite Micro.
+    pub fn output_shape(
+        &self,
+        position: usize,
+        axes: impl SliceIndex<[usize], Output = [usize]>,
+    ) -> Result<Vec<Dim>> {
+        let output = self.output()?;
+        let is_needed = self.input(position)?.known_integers().is_none() && !output.has_open_axes();
+        match output.shape.get(axes) {
+            Some(declared @ [_, ..]) if is_needed => Ok(declared.iter().map(Dim::from).collect()),
+            _ => self.shape(position),
         }
     }
 

@@ -53,8 +53,8 @@ fn replace_in_list(node: &Node<'_>) -> Result<Option<Tensor>> {
         Value::Tensor(element),
         Value::Piece {
             source: same,
+            begin: resumption,
             size: rest,
-            ..
         },
     ] = &node.values()?[..]
     else {
@@ -69,7 +69,9 @@ fn replace_in_list(node: &Node<'_>) -> Result<Option<Tensor>> {
         && same.is(source)
         && element.size(0)? == 1
         && is_all(start, 0)
-        && is_all(rest, -1);
+        && is_all(rest, -1)
+        && is_all(&resumption.slice(0, 1..)?, 0)
+        && is_all(&size.slice(0, 1..)?, -1);
     // The list keeps its length, as its loop requires, only if it resumes after the element.
     is_list
         .then(|| source.scatter(&size.select(0, 0)?, element, 0))

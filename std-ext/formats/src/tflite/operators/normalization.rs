@@ -113,7 +113,8 @@ fn unit_length(node: &Node<'_>) -> Result<Tensor> {
 
 fn local_response(node: &Node<'_>) -> Result<Tensor> {
     let elements = node.input(0)?;
-let radius = (node.option(0, 0u32)? as usize).min(elements.size(-1)?.require_fixed("a local response")?);
+    let radius =
+        (node.option(0, 0u32)? as usize).min(elements.size(-1)?.require_fixed("a local response")?);
     let [bias, alpha, beta] = [
         node.option(1, 0f32)?,
         node.option(2, 0f32)?,

@@ -24,15 +24,19 @@ pub const OPERATORS: &[Entry] = &[
 fn pool_windows(node: &Node<'_>) -> Result<[Window; 2]> {
     let sizes = [node.size_option(4, 0)?, node.size_option(3, 0)?];
     let lengths = &axes::<4>(node.input(0)?, "the input")?[1..3];
-let windows = windows(node, lengths, &sizes, None)?;
-Ok([0, 1].map(|axis| trimmed(windows[axis], lengths[axis].fixed().unwrap_or(usize::MAX))))
+    let windows = windows(node, lengths, &sizes, None)?;
+    Ok([0, 1].map(|axis| trimmed(windows[axis], lengths[axis].fixed().unwrap_or(usize::MAX))))
 }
 
 /// Without the taps that are only ever over padding, of which a file may ask for millions.
 fn trimmed(window: Window, length: usize) -> Window {
     let padding = window.padding.map(|amount| amount.min(length));
     let [before, after] = [0, 1].map(|end| window.padding[end] - padding[end]);
-    Window { size: window.size - before - after, padding, ..window }
+    Window {
+        size: window.size - before - after,
+        padding,
+        ..window
+    }
 }
 
 fn plain(image: &Tensor, kind: PoolKind, windows: [Window; 2]) -> Result<Tensor> {

@@ -37,11 +37,14 @@ impl Grid {
     fn both(node: &Node<'_>, field: usize) -> Result<[Self; 2]> {
         let (shape, sizes) = (
             axes::<4>(node.input(0)?, "the input")?,
-            node.integers::<usize>(1)?,
+            node.output_shape(1, 1..3)?,
         );
         require(sizes.len() == 2, "the size must have two elements")?;
         let grid = |axis: usize| {
-            let (input, output) = (shape[axis].require_fixed("a resize")?, sizes[axis - 1]);
+            let (input, output) = (
+                shape[axis].require_fixed("a resize")?,
+                sizes[axis - 1].require_fixed("a resize")?,
+            );
             let are_sound = [input, output]
                 .iter()
                 .all(|length| (1..=MAX_LENGTH).contains(length));

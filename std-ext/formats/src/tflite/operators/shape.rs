@@ -11,7 +11,7 @@ pub const OPERATORS: &[Entry] = &[
     Entry::new(
         "BROADCAST_TO",
         ANY,
-        One(|node| node.input(0)?.broadcast_to(node.shape(1)?)),
+        One(|node| node.input(0)?.broadcast_to(node.output_shape(1, ..)?)),
     ),
     Entry::new(
         "EXPAND_DIMS",
@@ -21,7 +21,11 @@ pub const OPERATORS: &[Entry] = &[
     Entry::new(
         "FILL",
         ANY,
-        One(|node| node.input(1)?.reshape([0; 0])?.broadcast_to(node.shape(0)?)),
+        One(|node| {
+            node.input(1)?
+                .reshape([0; 0])?
+                .broadcast_to(node.output_shape(0, ..)?)
+        }),
     ),
     Entry::new("RANGE", FLOAT | INTEGER, One(range)),
     Entry::new(

@@ -37,7 +37,11 @@ fn volumetric(node: &Node<'_>) -> Result<Tensor> {
 }
 
 fn transposed(node: &Node<'_>, layer: Layer, dilations_after: Option<usize>) -> Result<Tensor> {
-    let (image, shape, sizes) = (node.input(2)?, node.shape(0)?, layer.weights.fixed_shape()?);
+    let (image, shape, sizes) = (
+        node.input(2)?,
+        node.output_shape(0, ..)?,
+        layer.weights.fixed_shape()?,
+    );
     require(
         shape.len() == image.rank(),
         "the output's shape has the wrong rank",
