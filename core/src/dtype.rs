@@ -58,6 +58,7 @@ impl DType {
     }
 
     /// Whether it is a floating-point type of under 32 bits, which is computed in `f32`.
+    #[inline]
     pub const fn is_narrow_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F16 | Self::BF16)
     }
@@ -68,6 +69,7 @@ impl DType {
     }
 
     /// The type that arithmetic is done in: `f32` for the narrow floats, and else itself.
+    #[inline]
     pub const fn computed(self) -> Self {
         if self.is_narrow_float() {
             Self::F32
@@ -86,6 +88,7 @@ impl DType {
     }
 
     /// Bytes per element.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::I8 | Self::U8 | Self::F8E4M3 | Self::F8E5M2 => 1,

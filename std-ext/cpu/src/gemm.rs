@@ -31,7 +31,7 @@ pub unsafe fn multiply<S: Isa, V: SimdFloat<S>>(simd: S, product: &Product<'_>) 
         let steps = product.rows.div_ceil(ROWS) * vectors.div_ceil(S::TILE_VECTORS) * depth;
         ahead = Ahead {
             address: product.prefetch.start,
-            step: product.prefetch.bytes.div_ceil(steps.max(1)).min(64),
+            step: product.prefetch.bytes.div_ceil(steps.max(1)).min(128),
         };
     }
     while row < product.rows {
@@ -74,18 +74,14 @@ unsafe fn band<S: Isa, V: SimdFloat<S>, const HEIGHT: usize>(
             );
             for panel in 0..vectors.div_ceil(S::TILE_VECTORS) {
                 // SAFETY: each arm has as many vectors as the panel.
-                unsafe {
+                ahead.address = unsafe {
                     match (vectors - panel * S::TILE_VECTORS).min(S::TILE_VECTORS) {
-                        4 if is_wide => {
-                            tile::<S, V, HEIGHT, 4>(simd, product, [row, panel], &mut ahead)
-                        }
-                        3 if is_wide => {
-                            tile::<S, V, HEIGHT, 3>(simd, product, [row, panel], &mut ahead)
-                        }
-                        2 => tile::<S, V, HEIGHT, 2>(simd, product, [row, panel], &mut ahead),
-                        _ => tile::<S, V, HEIGHT, 1>(simd, product, [row, panel], &mut ahead),
+                        4 if is_wide => tile::<S, V, HEIGHT, 4>(simd, product, [row, panel], ahead),
+                        3 if is_wide => tile::<S, V, HEIGHT, 3>(simd, product, [row, panel], ahead),
+                        2 => tile::<S, V, HEIGHT, 2>(simd, product, [row, panel], ahead),
+                        _ => tile::<S, V, HEIGHT, 1>(simd, product, [row, panel], ahead),
                     }
-                }
+                };
             }
             ahead.address
         },
@@ -97,8 +93,11 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
     simd: S,
     product: &Product<'_>,
     [row, panel]: [usize; 2],
-    ahead: &mut Ahead,
-) {
+    mut ahead: Ahead,
+) -> *const u8 {
+    let Product {
+        depth, right_pitch, ..
+    } = *product;
     let (mut rows, mut lefts) = ([0; HEIGHT], [product.left.cast::<V::Element>(); HEIGHT]);
     let mut right = product
         .right
@@ -115,11 +114,12 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
             });
         }
         for &run in product.offsets.map_or(&[0][..], |offsets| offsets.runs) {
-            for step in run..run + product.depth as isize {
+            for step in run..run + depth as isize {
                 let factors = load_row::<S, V, WIDTH>(simd, right);
                 // Narrower tiles have no loads to spare.
                 if WIDTH == S::TILE_VECTORS && HEIGHT > 2 {
                     prefetch_far(ahead.address);
+                    prefetch_far(ahead.address.wrapping_add(64));
                     ahead.address = ahead.address.wrapping_add(ahead.step);
                 }
                 for (left, sums) in lefts.iter().zip(&mut sums) {
@@ -128,7 +128,7 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
                         *sum = element.mul_add(factor, *sum);
                     }
                 }
-                right = right.wrapping_offset(product.right_pitch);
+                right = right.wrapping_offset(right_pitch);
             }
         }
         let column = panel * S::TILE_VECTORS * V::LEN;
@@ -146,4 +146,5 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
         }
         spot.finish(simd, sums, &product.finish, target);
     }
+    ahead.address
 }

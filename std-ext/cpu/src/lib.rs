@@ -12,6 +12,7 @@ mod int8;
 pub mod interop;
 mod loops;
 mod math;
+mod rows;
 mod strips;
 mod sweep;
 mod target;

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use crate::arch::{Isa, load, store};
-use crate::{gemm, math, strips, sweep, winograd};
+use crate::{gemm, math, rows, strips, sweep, winograd};
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, u8x16, u16x8};
+use fearless_simd::{u8x16, u16x8};
 use std::marker::PhantomData;
 use tensorplan_core::expression::ScalarOp;
 use tensorplan_core::kernel::loops::{
-    self, Chain, ImageLoops, Loops, MAX_LANES, Panel, Plain, Product,
+    self, Chain, ImageLoops, Loops, MAX_LANES, Panel, Plain, Product, RowLoops,
 };
 use tensorplan_core::{DType, f16};
 
@@ -36,6 +36,10 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
     const BLOCK_BYTES: usize = S::BLOCK_BYTES;
     const PACKS_WEIGHTS: bool = true;
     const CHAINS: bool = true;
+    const ROWS: Option<RowLoops> = Some(RowLoops {
+        normalize: rows::normalize::<S>,
+        exponentiate: rows::exponentiate::<S>,
+    });
     const IMAGES: Option<ImageLoops> = Some(ImageLoops {
         sweep: sweep::sweep::<S>,
         evaluate: winograd::evaluate::<S>,
@@ -70,17 +74,6 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
     }
 
     #[inline(always)]
-    unsafe fn fold_lanes(op: ScalarOp, chunk: [f32; MAX_LANES]) -> Option<f32> {
-        // SAFETY: the caller's promise.
-        let vector = f32x16::load_array(unsafe { S::assume() }, chunk);
-        Some(if op == ScalarOp::Add {
-            vector.reduce_sum()
-        } else {
-            vector.reduce_max()
-        })
-    }
-
-    #[inline(always)]
     fn math_f32(op: ScalarOp, x: f32) -> f32 {
         match op {
             ScalarOp::Exp => math::exp(x),
@@ -102,11 +95,6 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
             ScalarOp::Exp => math::exp_f64(x),
             _ => simple_math!(op, x, Plain::f64),
         }
-    }
-
-    #[inline(always)]
-    fn decay_f32(x: f32) -> f32 {
-        math::decay(x)
     }
 
     #[inline(always)]

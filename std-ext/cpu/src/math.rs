@@ -4,6 +4,7 @@
 //! error bounds, and the tests hold the functions to them.
 #![allow(clippy::approx_constant)]
 
+use fearless_simd::prelude::*;
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 /// `(eʳ − 1 − r) / r²`, for `|r| ≤ ln 2 / 2`.
@@ -110,10 +111,20 @@ pub fn exp(x: f32) -> f32 {
     m.mul_add(half, half) * other_half
 }
 
-/// `eˣ` for an `x` that is not positive, with zero for a subnormal result.
+/// `eˣ` for an `x` that is not positive, with zero for a subnormal result. Such an `x` is a rounded
+/// difference, so one part of ln 2 is enough.
 #[inline(always)]
-pub fn decay(x: f32) -> f32 {
-    if x < -87.3 { 0.0 } else { moderate_exp(x) }
+pub fn decay<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let biased = x.mul_add(LOG2_E, ROUNDER + 127.0);
+    let r = (biased - (ROUNDER + 127.0)).mul_add(-std::f32::consts::LN_2, x);
+    let mut series = S::f32s::splat(simd, EXPM1[0]);
+    for coefficient in [EXPM1[1], EXPM1[2], EXPM1[3], EXPM1[4], 1.0, 1.0] {
+        series = series.mul_add(r, coefficient);
+    }
+    x.simd_lt(-87.3).select(
+        S::f32s::splat(simd, 0.0),
+        series * S::f32s::from_bits(biased.to_bits() << 23),
+    )
 }
 
 #[inline(always)]

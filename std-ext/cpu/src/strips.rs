@@ -5,23 +5,78 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::{Isa, Part, load_row, store};
+use crate::arch::{Isa, Part, load, store};
 use crate::finish::zero;
 use crate::loops::Vectors;
 use fearless_simd::{f32x16, prelude::*};
 use std::mem::MaybeUninit;
 use std::ops::Add;
 use tensorplan_core::expression::ScalarOp;
-use tensorplan_core::kernel::loops::{Chain, Link, Loops, MAX_LANES, Step};
+use tensorplan_core::kernel::loops::{Block, Chain, Link, Loops, MAX_LANES, Step};
 
 /// The most vectors of a strip.
-const LONGEST: usize = 16;
+const LONGEST: usize = Chain::LONGEST_STRIP / MAX_LANES;
 /// How far ahead of a strip its operands are prefetched.
-const PREFETCH_BYTES: usize = 3072;
+const PREFETCH_BYTES: usize = 6144;
 
 pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     simd: S,
     chain: &Chain<'_>,
+) {
+    // SAFETY: the caller's promise. Short rows are taken several at a time, while they last.
+    unsafe {
+        let first = match chain.size[0].div_ceil(V::LEN) {
+            _ if chain.size[1] < 4
+                || chain.totals.is_some()
+                || chain
+                    .links
+                    .last()
+                    .is_none_or(|store| store.operand.strides[1] == 0) =>
+            {
+                0
+            }
+            1 => stacks::<S, V, 8, 1>(simd, chain),
+            2 => stacks::<S, V, 4, 2>(simd, chain),
+            3 if S::TILE_VECTORS == 4 => stacks::<S, V, 4, 3>(simd, chain),
+            4 if S::TILE_VECTORS == 4 => stacks::<S, V, 4, 4>(simd, chain),
+            _ => 0,
+        };
+        rows::<S, V>(simd, chain, first);
+    }
+}
+
+/// Strips of `HEIGHT` whole rows. It returns the first row that is left.
+#[inline(always)]
+unsafe fn stacks<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
+    simd: S,
+    chain: &Chain<'_>,
+) -> usize {
+    let [columns, rows] = chain.size;
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            for stack in 0..rows / HEIGHT {
+                // SAFETY: the rows lie in the tile.
+                unsafe {
+                    strip::<S, V, HEIGHT, WIDTH>(
+                        simd,
+                        chain.links,
+                        [0, stack * HEIGHT],
+                        Part::of::<S, V>(columns - (WIDTH - 1) * V::LEN),
+                    )
+                };
+            }
+        },
+    );
+    rows - rows % HEIGHT
+}
+
+/// Strips along each row from `first` on.
+#[inline(always)]
+unsafe fn rows<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
+    simd: S,
+    chain: &Chain<'_>,
+    first: usize,
 ) {
     let Chain {
         links,
@@ -31,22 +86,27 @@ pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     simd.vectorize(
         #[inline(always)]
         move || {
-            for row in 0..rows {
+            for row in first..rows {
                 let (mut column, mut total) = (0, zero::<S, V>(simd));
-                while column < columns {
-                    let (corner, left, total) =
-                        ([column, row], columns - column, totals.map(|_| &mut total));
-                    // SAFETY: each strip lies within the row.
-                    column += unsafe {
-                        match left.div_ceil(V::LEN) {
-                            LONGEST.. if S::TILE_VECTORS == 4 => {
-                                strip::<S, V, LONGEST>(simd, links, corner, left, total)
-                            }
-                            8.. => strip::<S, V, 8>(simd, links, corner, left, total),
-                            4.. => strip::<S, V, 4>(simd, links, corner, left, total),
-                            2.. => strip::<S, V, 2>(simd, links, corner, left, total),
-                            _ => strip::<S, V, 1>(simd, links, corner, left, total),
+                macro_rules! along {
+                    ($width:expr) => {{
+                        let last = Part::of::<S, V>(columns - column - ($width - 1) * V::LEN);
+                        // SAFETY: the strip lies within the row.
+                        let [strip] =
+                            unsafe { strip::<S, V, 1, $width>(simd, links, [column, row], last) };
+                        if totals.is_some() {
+                            total += sum(simd, strip, last);
                         }
+                        $width * V::LEN
+                    }};
+                }
+                while column < columns {
+                    column += match (columns - column).div_ceil(V::LEN) {
+                        LONGEST.. if S::TILE_VECTORS == 4 => along!(LONGEST),
+                        8.. => along!(8),
+                        4.. => along!(4),
+                        3 => along!(3),
+                        _ => along!(1),
                     };
                 }
                 if let Some(totals) = totals.map(<*mut u8>::cast::<V::Element>) {
@@ -58,55 +118,67 @@ pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     );
 }
 
-/// Takes one strip, of up to `left` elements, through all the links, and returns its length.
+/// The sum of a strip whose last vector is only in part.
 #[inline(always)]
-unsafe fn strip<S: Isa, V: SimdFloat<S>, const N: usize>(
+fn sum<S: Isa, V: SimdFloat<S>, const N: usize>(simd: S, mut strip: [V; N], last: Part) -> V {
+    strip[N - 1] = last.or(simd, strip[N - 1], zero(simd));
+    for half in [8, 4, 2, 1] {
+        (0..half.min(N.saturating_sub(half))).for_each(|index| strip[index] += strip[index + half]);
+    }
+    strip[0]
+}
+
+/// Takes one strip through all the links.
+#[inline(always)]
+unsafe fn strip<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
     links: &[Link],
     corner: [usize; 2],
-    left: usize,
-    total: Option<&mut V>,
-) -> usize {
-    let (mut strip, last) = (
-        [zero::<S, V>(simd); N],
-        Part::of::<S, V>(left - (N - 1) * V::LEN),
-    );
+    last: Part,
+) -> [[V; WIDTH]; HEIGHT] {
+    let mut strip = [[zero::<S, V>(simd); WIDTH]; HEIGHT];
     for link in links {
-        let address = link
-            .operand
-            .from(corner, size_of::<V::Element>())
-            .address
-            .cast::<V::Element>();
-        if link.prefetches {
-            (0..(N * size_of::<V>()).div_ceil(64)).for_each(|line| {
-                S::prefetch(
-                    address
-                        .cast::<u8>()
-                        .wrapping_add(PREFETCH_BYTES + 64 * line),
-                )
-            });
+        let Block { address, strides } = link.operand.from(corner, size_of::<V::Element>());
+        // A spilled strip is whole vectors, because a partial store is not forwarded to a load.
+        let (pitch, last) = if link.is_spill {
+            ((WIDTH * V::LEN) as isize, Part::of::<S, V>(V::LEN))
+        } else {
+            (strides[1], last)
+        };
+        let row = |index: usize| {
+            address
+                .cast::<V::Element>()
+                .wrapping_offset(index as isize * pitch)
+        };
+        if link.prefetches && HEIGHT == 1 {
+            (0..(WIDTH * size_of::<V>()).div_ceil(64))
+                .for_each(|line| S::prefetch(address.wrapping_add(PREFETCH_BYTES + 64 * line)));
         }
         macro_rules! each {
             (|$own:ident| $result:expr) => {
-                for $own in &mut strip {
+                for $own in strip.as_flattened_mut() {
                     *$own = $result;
                 }
             };
             (|$own:pat_param, $other:ident| $result:expr) => {
                 if link.is_uniform {
-                    // SAFETY: the operand holds the element.
-                    let $other = V::splat(simd, unsafe { address.read_unaligned() });
-                    for vector in &mut strip {
-                        let $own = *vector;
-                        *vector = $result;
+                    for (down, vectors) in strip.iter_mut().enumerate() {
+                        // SAFETY: the operand holds the element.
+                        let $other = V::splat(simd, unsafe { row(down).read_unaligned() });
+                        for vector in vectors {
+                            let $own = *vector;
+                            *vector = $result;
+                        }
                     }
                 } else {
-                    for (index, vector) in strip.iter_mut().enumerate() {
-                        // SAFETY: the operand holds the strip.
-                        let ($own, $other) = (*vector, unsafe {
-                            last.load_of::<S, V, N>(simd, address, index)
-                        });
-                        *vector = $result;
+                    for (down, vectors) in strip.iter_mut().enumerate() {
+                        for (across, vector) in vectors.iter_mut().enumerate() {
+                            // SAFETY: the operand holds the strip.
+                            let ($own, $other) = (*vector, unsafe {
+                                last.load_of::<S, V, WIDTH>(simd, row(down), across)
+                            });
+                            *vector = $result;
+                        }
                     }
                 }
             };
@@ -127,33 +199,39 @@ unsafe fn strip<S: Isa, V: SimdFloat<S>, const N: usize>(
             Step::Neg => each!(|x| -*x),
             Step::Abs => each!(|x| x.abs()),
             Step::Sqrt => each!(|x| x.sqrt()),
-            // SAFETY: only chains of `f32` call functions, and the buffer is written before it is read.
+            // SAFETY: only chains of `f32` call functions, and whole chunks are written first.
             Step::Function => unsafe {
-                let mut buffer = MaybeUninit::<[f32x16<S>; LONGEST]>::uninit();
-                let start = buffer.as_mut_ptr().cast::<V::Element>();
-                (0..N.max(MAX_LANES / V::LEN))
-                    .for_each(|index| store(strip[index.min(N - 1)], start.add(index * V::LEN)));
+                let (mut buffer, vectors) = (
+                    MaybeUninit::<[f32x16<S>; LONGEST]>::uninit(),
+                    strip.as_flattened_mut(),
+                );
+                let (start, chunks) = (
+                    buffer.as_mut_ptr().cast::<V::Element>(),
+                    (HEIGHT * WIDTH * V::LEN).div_ceil(MAX_LANES),
+                );
+                (0..chunks * MAX_LANES / V::LEN).for_each(|index| {
+                    store(
+                        vectors[index.min(HEIGHT * WIDTH - 1)],
+                        start.add(index * V::LEN),
+                    )
+                });
                 call(
                     simd,
                     link.op,
-                    std::slice::from_raw_parts_mut(start.cast(), (N * V::LEN).div_ceil(MAX_LANES)),
+                    std::slice::from_raw_parts_mut(start.cast(), chunks),
                 );
-                strip = load_row(simd, start);
+                (0..HEIGHT * WIDTH)
+                    .for_each(|index| vectors[index] = load(simd, start.add(index * V::LEN)));
             },
-            // SAFETY: the operand has room for the strip.
-            Step::Store => unsafe { last.store_row(&strip, address) },
+            Step::Store => {
+                for (down, vectors) in strip.iter().enumerate() {
+                    // SAFETY: the operand has room for the strip.
+                    unsafe { last.store_row(vectors, row(down)) };
+                }
+            }
         }
     }
-    if let Some(total) = total {
-        let is_real = V::Mask::from_bitmask(simd, (1 << (left - (N - 1) * V::LEN).min(V::LEN)) - 1);
-        strip[N - 1] = is_real.select(strip[N - 1], zero(simd));
-        for half in [8, 4, 2, 1] {
-            (0..if half < N { half } else { 0 })
-                .for_each(|index| strip[index] += strip[index + half]);
-        }
-        *total += strip[0];
-    }
-    N * V::LEN
+    strip
 }
 
 /// Applies one of [`Step::FUNCTIONS`]. These are too long to repeat for each vector of each strip.

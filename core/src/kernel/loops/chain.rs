@@ -65,6 +65,8 @@ pub struct Link {
     pub op: ScalarOp,
     /// Whether the operand has one element for a whole row. Otherwise its columns are adjacent.
     pub is_uniform: bool,
+    /// Whether the operand is a buffer for one strip, in any order.
+    pub is_spill: bool,
     /// Whether the operand is too large to be in any cache.
     pub prefetches: bool,
     /// Where each strip of the operand starts.
@@ -81,6 +83,11 @@ pub struct Chain<'a> {
     pub size: [usize; 2],
     /// A total for each row, to which the accumulator's last values are added.
     pub totals: Option<*mut u8>,
+}
+
+impl Chain<'_> {
+    /// The most elements that a spill may take.
+    pub const LONGEST_STRIP: usize = 256;
 }
 
 /// The usual end of a layer, which is done while its sums are still in registers.

@@ -1,6 +1,6 @@
 //! What a backend provides to the tile kernels.
 
-use super::{Chain, ImageLoops, Panel, Product, product, real};
+use super::{Chain, ImageLoops, Panel, Product, RowLoops, product, real};
 use crate::expression::{ScalarOp, Usage};
 use crate::{DType, f16};
 
@@ -26,6 +26,8 @@ pub unsafe trait Loops: Copy + 'static {
     const PACKS_WEIGHTS: bool = false;
     /// Whether float arithmetic stays in registers, through [`Self::chain`].
     const CHAINS: bool = false;
+    /// Quicker loops along rows of `f32`.
+    const ROWS: Option<RowLoops> = None;
     /// The loops for images with their channels last. They need [`Self::finishes`] for `f32`.
     const IMAGES: Option<ImageLoops> = None;
 
@@ -56,16 +58,6 @@ pub unsafe trait Loops: Copy + 'static {
     #[inline(always)]
     unsafe fn chain(_dtype: DType, _chain: &Chain<'_>) {}
 
-    /// The sum or the maximum of a chunk's lanes, if there is a quick way. NaN may be missed.
-    ///
-    /// # Safety
-    ///
-    /// The loops must be available.
-    #[inline(always)]
-    unsafe fn fold_lanes(_op: ScalarOp, _chunk: [f32; MAX_LANES]) -> Option<f32> {
-        None
-    }
-
     /// A function of one float. `op` is a constant wherever this is inlined.
     #[inline(always)]
     fn math_f32(op: ScalarOp, x: f32) -> f32 {
@@ -76,12 +68,6 @@ pub unsafe trait Loops: Copy + 'static {
     #[inline(always)]
     fn math_f64(op: ScalarOp, x: f64) -> f64 {
         real::libm_f64(op, x)
-    }
-
-    /// `eˣ` for an `x` that is not positive. A subnormal result may be zero.
-    #[inline(always)]
-    fn decay_f32(x: f32) -> f32 {
-        Self::math_f32(ScalarOp::Exp, x)
     }
 
     /// Converts one chunk.

@@ -14,6 +14,7 @@ pub struct Block {
 
 impl Block {
     /// Adjacent columns, in rows that are `pitch` apart.
+    #[inline]
     pub fn rows(address: *const u8, pitch: usize) -> Self {
         Self {
             address: address.cast_mut(),
@@ -33,6 +34,7 @@ impl Block {
         }
     }
 
+    #[inline]
     fn transposed(self) -> Self {
         Self {
             strides: [self.strides[1], self.strides[0]],

@@ -23,3 +23,4 @@ pub use images::{Combination, ImageLoops, Offsets, Squares, Sweep};
 pub use product::{Panel, Prefetch, Product, multiply};
 pub(super) use real::Real;
 pub(super) use rows::*;
+pub use rows::{Normalizing, RowLoops, Rows};

@@ -72,6 +72,7 @@ pub struct Prefetch {
 
 impl Prefetch {
     /// The share of some rows out of `all`.
+    #[inline]
     pub fn part(self, rows: Range<usize>, all: usize) -> Self {
         let each = if self.bytes == 0 {
             0

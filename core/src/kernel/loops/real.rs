@@ -19,15 +19,6 @@ pub trait Real:
     fn unary<L: Loops>(op: ScalarOp, x: Self) -> Self;
     fn binary(op: ScalarOp, x: Self, y: Self) -> Self;
 
-    /// `eˣ` for an `x` that is not positive. A subnormal result may be zero.
-    #[inline(always)]
-    fn decay<L: Loops>(x: Self) -> Self {
-        match bytemuck::try_cast(x) {
-            Ok(single) => bytemuck::cast(L::decay_f32(single)),
-            Err(_) => Self::unary::<L>(ScalarOp::Exp, x),
-        }
-    }
-
     #[inline(always)]
     fn of(value: f64) -> Self {
         Self::from_scalar(Scalar::Real(value))

@@ -4,12 +4,13 @@
 
 use super::{Loops, MAX_LANES, Real};
 use crate::DType;
-use crate::descriptor::Reduction;
+use crate::descriptor::{Normalization, Reduction};
 use crate::expression::ScalarOp;
 use crate::number::Number;
 
 /// `count` rows of `length` elements, `pitch` apart.
 #[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
 pub struct Rows<T> {
     pub start: *mut T,
     pub length: usize,
@@ -20,11 +21,11 @@ pub struct Rows<T> {
 }
 
 impl<T> Rows<T> {
-    pub fn dense(start: *const u8, [length, count]: [usize; 2]) -> Self {
+    pub(in crate::kernel) fn dense(start: *const u8, [length, count]: [usize; 2]) -> Self {
         Self::new(start.cast_mut().cast(), [length, count], length)
     }
 
-    pub fn new(start: *mut T, [length, count]: [usize; 2], pitch: usize) -> Self {
+    pub(in crate::kernel) fn new(start: *mut T, [length, count]: [usize; 2], pitch: usize) -> Self {
         Self {
             start,
             length,
@@ -34,7 +35,7 @@ impl<T> Rows<T> {
         }
     }
 
-    pub fn prefetching(self, ahead: *const u8) -> Self {
+    pub(in crate::kernel) fn prefetching(self, ahead: *const u8) -> Self {
         Self { ahead, ..self }
     }
 
@@ -68,10 +69,34 @@ impl<T> Rows<T> {
         chunk
     }
 
+    /// The start of a row.
     #[inline(always)]
     pub fn row(&self, index: usize) -> *mut T {
         self.start.wrapping_add(index * self.pitch)
     }
+}
+
+/// Whole passes along rows of `f32`, which need no slack. Each function is safe to call if the
+/// loops are available and its arguments describe valid memory.
+#[derive(Clone, Copy, Debug)]
+pub struct RowLoops {
+    /// A softmax or a norm of each row.
+    pub normalize: unsafe fn(&Normalizing),
+    /// Raises each row's peak to its maximum, replaces the row by `exp(x − peak)`, and writes the
+    /// sum of those. A peak of −∞ gives zeros. The peaks come first, and then the sums.
+    pub exponentiate: unsafe fn(Rows<f32>, *mut f32, *mut f32),
+}
+
+/// The work of [`RowLoops::normalize`]. The results have the pitch of the rows.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Normalizing {
+    pub normalization: Normalization,
+    pub epsilon: f32,
+    pub rows: Rows<f32>,
+    pub results: *mut f32,
+    /// Whether more rows and results follow these, and are not in a near cache.
+    pub prefetches: bool,
 }
 
 /// The result of reducing nothing.
@@ -102,12 +127,11 @@ macro_rules! with_combine {
 pub(in crate::kernel) use with_combine;
 
 /// Combines a row's chunks. Of the one at `last`, only the lanes that are new count.
-/// `quick` is what [`Loops::fold_lanes`] may do in place of `combine`.
 #[inline(always)]
-unsafe fn fold_row<L: Loops, T: Number>(
+fn fold_row<L: Loops, T: Number>(
     [length, last]: [usize; 2],
     identity: T,
-    (combine, quick): (impl Fn(T, T) -> T, Option<ScalarOp>),
+    combine: impl Fn(T, T) -> T,
     chunk: impl Fn(usize) -> [T; MAX_LANES],
 ) -> T {
     macro_rules! merge {
@@ -139,12 +163,6 @@ unsafe fn fold_row<L: Loops, T: Number>(
         merge!(other, ragged);
     }
     merge!(total, other);
-    if let Some((op, lanes)) = quick.filter(|_| T::DTYPE == DType::F32).zip(bytemuck::try_cast(total).ok())
-        // SAFETY: the caller runs the loops.
-        && let Some(total) = unsafe { L::fold_lanes(op, lanes) }
-    {
-        return bytemuck::cast(total);
-    }
     // Through memory, so that the halving does not set the width of the loops above.
     let mut total = if L::LANES > 1 {
         core::hint::black_box(total)
@@ -171,7 +189,7 @@ unsafe fn fold_rows<L: Loops, T: Number>(
     rows: Rows<T>,
     totals: *mut T,
     identity: T,
-    (combine, quick): (impl Fn(T, T) -> T + Copy, Option<ScalarOp>),
+    combine: impl Fn(T, T) -> T + Copy,
     function: impl Fn(T, usize) -> T + Copy,
 ) {
     // SAFETY: the caller has a total for each row, and slack after the rows.
@@ -183,7 +201,7 @@ unsafe fn fold_rows<L: Loops, T: Number>(
                     let total = fold_row::<L, T>(
                         [rows.length, rows.last_chunk::<L>(totals)],
                         identity,
-                        (combine, quick),
+                        combine,
                         #[inline(always)]
                         |at| rows.read::<L>(index, at, |x| function(x, index)),
                     );
@@ -198,18 +216,7 @@ unsafe fn fold_rows<L: Loops, T: Number>(
 pub unsafe fn fold<L: Loops, T: Number>(reduction: Reduction, rows: Rows<T>, totals: *mut T) {
     // SAFETY: as for `fold_rows`.
     unsafe {
-        match reduction {
-            Reduction::Sum => fold_rows::<L, T>(
-                rows,
-                totals,
-                T::ZERO,
-                (T::plus, Some(ScalarOp::Add)),
-                |x, _| x,
-            ),
-            _ => {
-                with_combine!(reduction, T, combine => fold_rows::<L, T>(rows, totals, identity(reduction), (combine, None), |x, _| x); Mul times, Max greater, Min lesser)
-            }
-        }
+        with_combine!(reduction, T, combine => fold_rows::<L, T>(rows, totals, identity(reduction), combine, |x, _| x))
     }
 }
 
@@ -263,7 +270,7 @@ pub unsafe fn fold_peaks<L: Loops, T: Real>(rows: Rows<T>, peaks: *mut T) {
             rows,
             peaks,
             T::LEAST,
-            (|a, b| if b > a { b } else { a }, Some(ScalarOp::Max)),
+            |a, b| if b > a { b } else { a },
             |x, _| x,
         )
     }
@@ -273,13 +280,9 @@ pub unsafe fn fold_peaks<L: Loops, T: Real>(rows: Rows<T>, peaks: *mut T) {
 pub unsafe fn fold_squares<L: Loops, T: Real>(rows: Rows<T>, centres: *const T, totals: *mut T) {
     // SAFETY: as for `fold_rows`; and there is a centre for each row.
     unsafe {
-        fold_rows::<L, T>(
-            rows,
-            totals,
-            T::ZERO,
-            (T::plus, Some(ScalarOp::Add)),
-            move |x, row| (x - *centres.add(row)) * (x - *centres.add(row)),
-        )
+        fold_rows::<L, T>(rows, totals, T::ZERO, T::plus, move |x, row| {
+            (x - *centres.add(row)) * (x - *centres.add(row))
+        })
     }
 }
 
@@ -302,14 +305,14 @@ pub unsafe fn fold_exponentials<L: Loops, T: Real>(
                     let total = fold_row::<L, T>(
                         [rows.length, last],
                         T::ZERO,
-                        (T::plus, Some(ScalarOp::Add)),
+                        T::plus,
                         #[inline(always)]
                         |at| {
                             let chunk = rows.read::<L>(
                                 index,
                                 at,
                                 #[inline(always)]
-                                |x| T::decay::<L>(x - peak),
+                                |x| T::unary::<L>(ScalarOp::Exp, x - peak),
                             );
                             write::<L, T>(&chunk, results.add(at));
                             chunk
@@ -319,6 +322,35 @@ pub unsafe fn fold_exponentials<L: Loops, T: Real>(
                 }
             },
         );
+    }
+}
+
+/// [`RowLoops::exponentiate`], for any float and any loops. The rows must be whole chunks apart.
+pub unsafe fn exponentiate<L: Loops, T: Real>(rows: Rows<T>, peaks: *mut T, sums: *mut T) {
+    // SAFETY: the caller has a peak and a sum for each row, and slack after the rows.
+    unsafe {
+        if let (Some(loops), DType::F32) = (L::ROWS, T::DTYPE) {
+            return (loops.exponentiate)(
+                Rows::new(rows.start.cast(), [rows.length, rows.count], rows.pitch),
+                peaks.cast(),
+                sums.cast(),
+            );
+        }
+        fold_peaks::<L, T>(rows, peaks);
+        for index in 0..rows.count {
+            let (row, shift) = (
+                Rows {
+                    start: rows.row(index),
+                    count: 1,
+                    ..rows
+                },
+                Some(*peaks.add(index))
+                    .filter(|&peak| peak != T::LEAST)
+                    .unwrap_or(T::ZERO),
+            );
+            *sums.add(index) = T::ZERO;
+            fold_exponentials::<L, T>(row, &shift, sums.add(index), row.start);
+        }
     }
 }
 

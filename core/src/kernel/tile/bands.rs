@@ -106,37 +106,45 @@ impl Bands {
     }
 
     /// The windows along a row, and down the rows.
+    #[inline]
     pub fn axes(&self) -> &[Axis; 2] {
         &self.axes
     }
 
+    #[inline]
     pub fn channels(&self) -> usize {
         self.channels as usize
     }
 
+    #[inline]
     pub fn granule(&self) -> usize {
         self.granule.into()
     }
 
+    #[inline]
     pub fn taps(&self) -> usize {
         (self.axes[0].size * self.axes[1].size) as usize
     }
 
     /// The output's width and height.
+    #[inline]
     pub fn output(&self) -> [usize; 2] {
         self.axes.map(|axis| axis.output as usize)
     }
 
+    #[inline]
     pub fn positions(&self) -> usize {
         self.output().iter().product()
     }
 
     /// The most positions of a band.
+    #[inline]
     pub fn band_positions(&self) -> usize {
         self.output()[0] * self.rows as usize
     }
 
     /// The number of bands of an image.
+    #[inline]
     pub fn count(&self) -> usize {
         self.output()[1].div_ceil(self.rows as usize)
     }
@@ -161,6 +169,7 @@ impl Bands {
     }
 
     /// The padded pixels under so many outputs along an axis.
+    #[inline]
     fn span(&self, axis: usize, outputs: u64) -> u64 {
         let Axis {
             size,
@@ -172,6 +181,7 @@ impl Bands {
     }
 
     /// The padded pixels under a band, along each axis.
+    #[inline]
     fn spans(&self) -> [u64; 2] {
         [
             self.span(0, self.axes[0].output),

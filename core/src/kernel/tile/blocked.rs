@@ -100,6 +100,7 @@ impl Blocked {
         }
     }
 
+    #[inline]
     pub fn columns(&self) -> usize {
         self.sizes[0] as usize
     }
@@ -131,6 +132,7 @@ impl Blocked {
     }
 
     /// The bands of rows, and the blocks of columns.
+    #[inline]
     fn counts(&self) -> [usize; 2] {
         [
             self.sizes[1].div_ceil(self.band_rows.into()) as usize,

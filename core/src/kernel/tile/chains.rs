@@ -52,6 +52,9 @@ impl<L: Loops> Evaluator<'_, L> {
             self.contents.code(stage),
             result.map_or(0, |(_, absorbed)| absorbed),
         );
+        // While a function runs, the processor's own prefetching loses track.
+        let prefetches = self.frame.is_far()
+            || self.frame.prefetches() && planned.iter().any(|link| link.step == Step::Function);
         let (mut links, mut is_dense, mut has_rows) = (Links::new(), true, true);
         let mut outside = |step, op, operand: Block| {
             let is_fixed = (0..2).all(|axis| tile.size[axis] == 1 || operand.strides[axis] == 0);
@@ -66,7 +69,10 @@ impl<L: Loops> Evaluator<'_, L> {
                 step,
                 op,
                 is_uniform,
-                prefetches: self.frame.is_far() && operand.strides[1] != 0 && !is_uniform,
+                is_spill: false,
+                prefetches: prefetches
+                    && !is_uniform
+                    && (operand.strides[1] != 0 || tile.size[1] == 1),
                 operand,
             }
         };
@@ -77,10 +83,11 @@ impl<L: Loops> Evaluator<'_, L> {
             index,
         } in planned[..1].iter().chain(&planned[1 + absorbed..])
         {
-            let inside = |address: *const u8, is_uniform| Link {
+            let inside = |address: *const u8, is_uniform: bool| Link {
                 step,
                 op,
                 is_uniform,
+                is_spill: !is_uniform,
                 prefetches: false,
                 operand: Block {
                     address: address.cast_mut(),
@@ -119,7 +126,7 @@ impl<L: Loops> Evaluator<'_, L> {
         } else {
             tile.size
         };
-        // SAFETY: the operands were checked over the whole space, and a register holds a tile.
+        // SAFETY: the operands were checked over the whole space, and a register holds a strip.
         has_rows.then(|| unsafe {
             L::chain(
                 code[0].dtype,

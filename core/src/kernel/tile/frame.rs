@@ -2,10 +2,11 @@
 
 use super::linking::{PlannedLink, link};
 use super::space::{Axis, STILL, Space};
-use crate::descriptor::{Descriptor, MAX_OPERANDS};
+use crate::descriptor::{Descriptor, MAX_OPERANDS, Reduction};
 use crate::expression::{Expression, Instruction, REGISTERS};
 use crate::kernel::Problem;
-use crate::kernel::loops::Loops;
+use crate::kernel::loops::{Chain, Loops};
+use crate::tensor::Layout;
 use crate::{DType, Scalar};
 use bytemuck::{Pod, Zeroable};
 
@@ -124,19 +125,25 @@ pub fn widest(problem: &Problem<'_>) -> usize {
 /// The bytes of one value of a tile. Without passes for its expressions, a tile has fewer
 /// values to keep in the cache, and can be larger.
 pub fn tile_bytes<L: Loops>(problem: &Problem<'_>) -> usize {
-    let is_light =
-        |expression: Expression<'_>| expression.0.len() <= 2 || !link::<L>(expression.0).is_empty();
-    let is_reduction = matches!(problem.descriptor, Descriptor::Reduce(_));
-    let mut per_element = expressions(problem)
-        .into_iter()
-        .take(if is_reduction { 1 } else { 2 })
-        .flatten();
-    L::TILE_BYTES
-        * if L::LANES > 1 && per_element.all(is_light) {
-            4
-        } else {
-            1
+    let [before, after] = expressions(problem)
+        .map(|expression| expression.map_or(&[][..], |expression| expression.0));
+    let is_light = |code: &[Instruction]| code.len() <= 2 || !link::<L>(code).is_empty();
+    // The larger size is for values that go through no buffer at all.
+    let factor = match problem.descriptor {
+        _ if L::LANES == 1 || !is_light(before) => 1,
+        Descriptor::Reduce(reduce) if reduce.reduction == Reduction::Sum && !reduce.in_order => 16,
+        Descriptor::Reduce(_) => 4,
+        _ if !is_light(after) => 1,
+        Descriptor::Normalize(_)
+            if before.len() <= 2
+                && after.len() <= 2
+                && problem.layouts.iter().all(Layout::is_dense) =>
+        {
+            16
         }
+        _ => 4,
+    };
+    factor * L::TILE_BYTES
 }
 
 impl Frame {
@@ -382,14 +389,17 @@ impl Frame {
         }
     }
 
+    #[inline]
     pub fn inputs(&self) -> usize {
         self.inputs.into()
     }
 
+    #[inline]
     pub fn own_inputs(&self) -> usize {
         self.own_inputs.into()
     }
 
+    #[inline]
     pub fn operands(&self) -> usize {
         self.inputs() + usize::from(self.outputs)
     }
@@ -399,22 +409,27 @@ impl Frame {
         DType::ALL[usize::from(self.dtypes[operand % MAX_OPERANDS]).min(DType::ALL.len() - 1)]
     }
 
+    #[inline]
     pub fn has_result(&self) -> bool {
         self.has_result != 0
     }
 
+    #[inline]
     pub fn is_far(&self) -> bool {
         self.flags & IS_FAR != 0
     }
 
+    #[inline]
     pub fn prefetches(&self) -> bool {
         self.flags & PREFETCHES != 0
     }
 
+    #[inline]
     pub fn width(&self) -> usize {
         self.width.into()
     }
 
+    #[inline]
     pub fn tile(&self) -> [usize; 2] {
         self.tile.map(|size| size as usize)
     }
@@ -424,6 +439,7 @@ impl Frame {
         self.lengths[0] as usize + self.lengths[1] as usize
     }
 
+    #[inline]
     pub fn blend(&self) -> Option<[Scalar; 2]> {
         (self.flags & BLENDS != 0).then(|| {
             self.blend
@@ -435,11 +451,9 @@ impl Frame {
     #[inline(always)]
     pub fn register_bytes<L: Loops>(&self) -> usize {
         let [columns, rows] = self.tile();
-        ((columns * rows + 2 * L::LANES) * self.width()).next_multiple_of(if L::LANES > 1 {
-            64
-        } else {
-            8
-        })
+        ((columns * rows + 2 * L::LANES).max(if L::CHAINS { Chain::LONGEST_STRIP } else { 0 })
+            * self.width())
+        .next_multiple_of(if L::LANES > 1 { 64 } else { 8 })
     }
 
     /// The offset of a spare in scratch.
@@ -449,6 +463,7 @@ impl Frame {
     }
 
     /// The scratch of the registers and spares. A kernel's own follows it.
+    #[inline]
     pub fn scratch_bytes<L: Loops>(&self) -> usize {
         (usize::from(self.registers) + SPARES) * self.register_bytes::<L>()
     }

@@ -161,6 +161,7 @@ impl Lines {
     }
 
     /// Whether lines run down a tile's columns.
+    #[inline]
     pub fn stands(&self) -> bool {
         self.along == 1
     }
@@ -227,11 +228,13 @@ impl Lines {
 
 impl Unit<'_> {
     /// The number of lines.
+    #[inline]
     pub fn count(&self) -> usize {
         self.first.size[1 - self.along]
     }
 
     /// The tile that has one element of each line.
+    #[inline]
     pub fn results(&self) -> Tile {
         self.first
     }

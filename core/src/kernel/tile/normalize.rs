@@ -9,7 +9,7 @@ use super::walk::Walk;
 use crate::descriptor::{Descriptor, Normalization, Reduction};
 use crate::dispatch::with_type;
 use crate::expression::ScalarOp;
-use crate::kernel::loops::{self, Block, Loops, Real, Rows};
+use crate::kernel::loops::{self, Block, Loops, Normalizing, Real, RowLoops, Rows};
 use crate::kernel::{Needs, Problem};
 use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -30,11 +30,48 @@ pub struct Normalize {
 }
 
 impl Normalize {
+    /// Lines of `f32` that fit one tile, on a backend that has loops for them.
+    unsafe fn run_whole<L: Loops>(
+        &self,
+        evaluator: &Evaluator<'_, L>,
+        loops: RowLoops,
+        tile: &Tile,
+    ) -> Result<()> {
+        let direct = evaluator
+            .plain_output(tile)
+            .filter(|output| output.is_dense(tile.size));
+        let results = direct.map_or(evaluator.spare(Spare::Results), |output| output.address);
+        // SAFETY: the tile lies in the space, and a spare holds one.
+        unsafe {
+            let (rows, prefetches) = (
+                Rows::dense(evaluator.before(tile, false)?, tile.size),
+                self.lines.frame.prefetches(),
+            );
+            (loops.normalize)(&Normalizing {
+                normalization: self.normalization,
+                epsilon: self.epsilon as f32,
+                rows,
+                results: results.cast(),
+                prefetches,
+            });
+            if direct.is_none() {
+                evaluator.after(tile, Some(Block::rows(results, tile.size[0])))?;
+            }
+        }
+        Ok(())
+    }
+
     unsafe fn run_unit<L: Loops, T: Real>(
         &self,
         evaluator: &Evaluator<'_, L>,
         unit: &Unit<'_>,
     ) -> Result<()> {
+        if let (Some(loops), DType::F32, 1, Some((_, tile))) =
+            (L::ROWS, T::DTYPE, unit.tiles().len(), unit.tiles().next())
+        {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_whole(evaluator, loops, &tile) };
+        }
         let [centres, spreads, work] = [Spare::Totals, Spare::Others, Spare::Work]
             .map(|spare| evaluator.spare(spare).cast::<T>());
         let is_softmax = matches!(

@@ -74,6 +74,7 @@ pub struct Tile {
 
 impl Tile {
     /// Up to `most` of its rows, from `first` on.
+    #[inline]
     pub fn rows(&self, first: usize, most: usize) -> Self {
         Self {
             corner: [self.corner[0], self.corner[1] + first],
@@ -82,6 +83,7 @@ impl Tile {
         }
     }
 
+    #[inline]
     pub fn elements(&self) -> usize {
         self.size[0] * self.size[1]
     }
@@ -95,6 +97,7 @@ pub struct Space<'a> {
 }
 
 impl Space<'_> {
+    #[inline]
     pub const fn words(rank: usize, operands: usize) -> usize {
         rank + operands * (1 + rank)
     }

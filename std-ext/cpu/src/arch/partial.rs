@@ -60,13 +60,13 @@ impl Part {
         // SAFETY: as for `load`.
         unsafe {
             match size_of::<V::Array>() {
+                whole if whole == self.bytes => super::store(vector, target),
                 #[cfg(target_arch = "x86_64")]
                 64 => _mm512_mask_storeu_ps(
                     target.cast(),
                     self.mask,
                     transmute_copy(&vector.to_array()),
                 ),
-                whole if whole == self.bytes => super::store(vector, target),
                 #[cfg(target_arch = "x86_64")]
                 32 => _mm256_maskstore_ps(
                     target.cast(),
@@ -83,6 +83,13 @@ impl Part {
                 }
             }
         }
+    }
+
+    /// The part's lanes of `vector`, and the rest of `other`.
+    #[inline(always)]
+    pub fn or<S: Simd, V: SimdFloat<S>>(self, simd: S, vector: V, other: V) -> V {
+        V::Mask::from_bitmask(simd, (1 << (self.bytes / size_of::<V::Element>())) - 1)
+            .select(vector, other)
     }
 
     /// AVX2's form of the mask.
