@@ -60,16 +60,30 @@ impl<const HEIGHT: usize> Spot<HEIGHT> {
             if let Some(addend) = finish.addends[1] {
                 self.add(simd, &mut sums, addend);
             }
-            if let Some(least) = finish.bounds[0] {
-                let least = V::splat(simd, least.cast::<V::Element>().read_unaligned());
+            if let (Some([slope, offset]), [Some(least), Some(greatest)]) =
+                (finish.gate, finish.bounds)
+            {
+                let (slope, offset, least, greatest): (V, V, V, V) = (
+                    splat(simd, slope),
+                    splat(simd, offset),
+                    splat(simd, least),
+                    splat(simd, greatest),
+                );
                 for sum in sums.as_flattened_mut() {
-                    *sum = sum.simd_le(least).select(least, *sum);
+                    *sum *= at_most(at_least(*sum * slope + offset, least), greatest);
                 }
-            }
-            if let Some(greatest) = finish.bounds[1] {
-                let greatest = V::splat(simd, greatest.cast::<V::Element>().read_unaligned());
-                for sum in sums.as_flattened_mut() {
-                    *sum = sum.simd_ge(greatest).select(greatest, *sum);
+            } else {
+                if let Some(least) = finish.bounds[0] {
+                    let least = splat(simd, least);
+                    for sum in sums.as_flattened_mut() {
+                        *sum = at_least(*sum, least);
+                    }
+                }
+                if let Some(greatest) = finish.bounds[1] {
+                    let greatest = splat(simd, greatest);
+                    for sum in sums.as_flattened_mut() {
+                        *sum = at_most(*sum, greatest);
+                    }
                 }
             }
             for (index, sums) in sums.iter().enumerate().rev() {
@@ -82,4 +96,23 @@ impl<const HEIGHT: usize> Spot<HEIGHT> {
 #[inline(always)]
 pub fn zero<S: Isa, V: SimdFloat<S>>(simd: S) -> V {
     V::from_bytes(V::ByteVector::splat(simd, 0))
+}
+
+/// NaN stays NaN, and the bound wins between two zeros.
+#[inline(always)]
+fn at_least<S: Isa, V: SimdFloat<S>>(value: V, bound: V) -> V {
+    value.simd_le(bound).select(bound, value)
+}
+
+#[inline(always)]
+fn at_most<S: Isa, V: SimdFloat<S>>(value: V, bound: V) -> V {
+    value.simd_ge(bound).select(bound, value)
+}
+
+#[inline(always)]
+unsafe fn splat<S: Isa, V: SimdFloat<S>>(simd: S, element: *const u8) -> V {
+    // SAFETY: the caller has an element there.
+    V::splat(simd, unsafe {
+        element.cast::<V::Element>().read_unaligned()
+    })
 }

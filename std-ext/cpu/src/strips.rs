@@ -263,5 +263,6 @@ pub fn greater<S: Isa, V: SimdFloat<S>>(left: V, right: V) -> V {
 /// `left` where it wins or is NaN, and else `right`.
 #[inline(always)]
 fn choose<S: Isa, V: SimdFloat<S>>(left_wins: V::Mask, left: V, right: V) -> V {
-    (left_wins | left.simd_ne(left)).select(left, right)
+    left.simd_ne(left)
+        .select(left, left_wins.select(left, right))
 }

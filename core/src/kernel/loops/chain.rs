@@ -97,6 +97,9 @@ pub struct Finish {
     pub addends: [Option<Block>; 2],
     /// Then the maximum with the first element is taken, and the minimum with the second.
     pub bounds: [Option<*const u8>; 2],
+    /// With a slope and an offset, it is `slope · x + offset` that is bounded, and `x` is then
+    /// multiplied by that, as in a hard swish. Both bounds are present.
+    pub gate: Option<[*const u8; 2]>,
 }
 
 impl Finish {

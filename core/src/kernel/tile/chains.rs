@@ -7,7 +7,7 @@ use super::space::Tile;
 use crate::descriptor::Reduction;
 use crate::expression::ScalarOp;
 use crate::kernel::loops::{Block, Chain, Finish, Link, Loops, Step};
-use crate::{DType, Result, Scalar};
+use crate::{DType, Result};
 
 type Links = heapless::Vec<Link, { MAX_LINKS + 1 }>;
 
@@ -160,25 +160,50 @@ impl<L: Loops> Evaluator<'_, L> {
         {
             return ending;
         }
-        let constant = |link: &PlannedLink| &self.contents.after[usize::from(link.index)].constant;
-        let is_nan = |link: &PlannedLink| Scalar::read(dtype, constant(link)).real().is_nan();
-        let mut links = links.iter().peekable();
+        let mut links = links;
         for addend in &mut ending.finish.addends {
-            let operand = |link: &PlannedLink| self.operand(Stage::After, link.index);
-            let link = links.next_if(|link| {
-                (link.step, link.place) == (Step::Add, Place::Input)
-                    && (self.space.stride(operand(link), 0) == 1 || self.space.size(0) == 1)
-            });
-            *addend = link.map(|link| self.block(operand(link), tile));
+            if let [
+                PlannedLink {
+                    step: Step::Add,
+                    place: Place::Input,
+                    index,
+                    ..
+                },
+                rest @ ..,
+            ] = links
+                && let operand = self.operand(Stage::After, *index)
+                && (self.space.stride(operand, 0) == 1 || self.space.size(0) == 1)
+            {
+                (*addend, links) = (Some(self.block(operand, tile)), rest);
+            }
+        }
+        let constant = |link: &PlannedLink, step| {
+            let is_constant = (link.step, link.place) == (step, Place::Constant);
+            is_constant.then(|| {
+                self.contents.after[usize::from(link.index)]
+                    .constant
+                    .as_ptr()
+            })
+        };
+        if let [spill, slope, offset, least, greatest, product] = links
+            && (spill.step, product.step, product.place, product.index)
+                == (Step::Store, Step::Mul, Place::Register, spill.index)
+            && let (Some(gate), bounds @ [Some(_), Some(_)]) = (
+                constant(slope, Step::Mul).zip(constant(offset, Step::Add)),
+                [constant(least, Step::Max), constant(greatest, Step::Min)],
+            )
+        {
+            (ending.finish.gate, ending.finish.bounds, links) = (Some(gate.into()), bounds, &[]);
         }
         for (bound, step) in ending.finish.bounds.iter_mut().zip([Step::Max, Step::Min]) {
-            let link = links.next_if(|link| {
-                (link.step, link.place) == (step, Place::Constant) && !is_nan(link)
-            });
-            *bound = link.map(|link| constant(link).as_ptr());
+            if let Some(address) = links.first().and_then(|link| constant(link, step)) {
+                (*bound, links) = (Some(address), &links[1..]);
+            }
         }
         ending.absorbed = self.contents.links(Stage::After).len() - 2 - links.len();
-        ending.output = (links.len() == 0).then(|| self.block(self.frame.inputs(), tile));
+        ending.output = links
+            .is_empty()
+            .then(|| self.block(self.frame.inputs(), tile));
         ending
     }
 

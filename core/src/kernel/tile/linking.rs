@@ -1,8 +1,8 @@
 //! Plans the [chain](crate::kernel::loops::Chain) for an expression.
 
-use crate::DType;
 use crate::expression::{Action, Expression, Instruction, REGISTERS, ScalarOp};
 use crate::kernel::loops::{Loops, Step};
+use crate::{DType, Scalar};
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 const MAX_INSTRUCTIONS: usize = 48;
@@ -34,8 +34,12 @@ pub type PlannedLinks = heapless::Vec<PlannedLink, MAX_LINKS>;
 
 /// The links for a checked expression, or none if it does not make a chain.
 pub fn link<L: Loops>(code: &[Instruction]) -> PlannedLinks {
+    // With no NaN among the constants, a bound takes one comparison.
     let is_plain = |instruction: &Instruction| {
         instruction.dtype == code[0].dtype
+            && !Scalar::read(instruction.dtype, &instruction.constant)
+                .real()
+                .is_nan()
             && (instruction.dtype == DType::F32 || !Step::FUNCTIONS.contains(&instruction.op))
     };
     let is_candidate = L::CHAINS

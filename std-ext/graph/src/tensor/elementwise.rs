@@ -196,7 +196,7 @@ impl Tensor {
 
     /// `x · clamp(x / 6 + ½, 0, 1)`.
     pub fn hard_swish(&self) -> Result<Self> {
-        self.div(self.literal(6)?)?
+        self.mul(self.literal(1.0 / 6.0)?)?
             .add(self.literal(0.5)?)?
             .clamp(self.literal(0)?, self.literal(1)?)?
             .mul(self)

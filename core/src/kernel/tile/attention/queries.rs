@@ -193,7 +193,7 @@ impl Attention {
                         columns: seen,
                         finish: Finish {
                             addends: [addend, None],
-                            bounds: [None; 2],
+                            ..Finish::default()
                         },
                         ..scoring
                     });
