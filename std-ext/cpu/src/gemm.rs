@@ -117,9 +117,11 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
             for step in run..run + depth as isize {
                 let factors = load_row::<S, V, WIDTH>(simd, right);
                 // Narrower tiles have no loads to spare.
-                if WIDTH == S::TILE_VECTORS && HEIGHT > 2 {
+                if WIDTH == S::TILE_VECTORS && HEIGHT > 2 && ahead.step > 0 {
                     prefetch_far(ahead.address);
-                    prefetch_far(ahead.address.wrapping_add(64));
+                    if ahead.step > 64 {
+                        prefetch_far(ahead.address.wrapping_add(64));
+                    }
                     ahead.address = ahead.address.wrapping_add(ahead.step);
                 }
                 for (left, sums) in lefts.iter().zip(&mut sums) {

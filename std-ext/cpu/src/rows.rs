@@ -97,7 +97,23 @@ impl<S: Isa, const HEIGHT: usize, const TOTALS: usize> Group<S, HEIGHT, TOTALS> 
                 }
                 Normalization::LogSoftmax => {
                     centres = self.peaks();
-                    shifts = self.exponentials::<false>(centres).map(f32::ln);
+                    let sums = self.exponentials::<false>(centres);
+                    shifts = sums.map(f32::ln);
+                    // Beside the peak's one, a small sum of the other terms has lost the digits that its logarithm needs.
+                    if sums.iter().any(|&sum| sum < Normalizing::LOPSIDED) {
+                        let others = self.sums(
+                            #[inline(always)]
+                            |row, at, part| {
+                                let term =
+                                    math::decay(self.simd, self.load(row, at, part) - centres[row]);
+                                term.simd_lt(0.5)
+                                    .select(term, S::f32s::splat(self.simd, 0.0))
+                            },
+                        );
+                        (0..HEIGHT)
+                            .filter(|&row| sums[row] < Normalizing::LOPSIDED)
+                            .for_each(|row| shifts[row] = others[row].ln_1p());
+                    }
                 }
                 Normalization::Layer | Normalization::Rms => {
                     if normalization == Normalization::Layer {

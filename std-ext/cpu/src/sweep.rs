@@ -1,103 +1,170 @@
-//! The register tile of depthwise convolutions and pools: a few windows by a few vectors of channels.
+//! The register tile of depthwise convolutions and pools: a few neighbouring windows, by one vector
+//! of channels. Taps that fall on padding are skipped.
 
 #![allow(unsafe_code)]
 
-use crate::arch::{Isa, Part, load_row};
+use crate::arch::{Isa, Part, load};
 use crate::finish::{Spot, zero};
 use crate::strips::greater;
 use fearless_simd::prelude::*;
 use tensorplan_core::kernel::loops::{Combination, MAX_LANES, Sweep};
 
-pub unsafe fn sweep<S: Isa>(sweep: &Sweep<'_>) {
-    // SAFETY: the caller's promise, and each arm has no more vectors than are left.
+/// For `TAPS`, any window at all.
+const ANY: usize = 0;
+
+pub unsafe fn sweep<S: Isa>(sweep: &Sweep) {
+    let ([across, _], is_weighted) = (
+        sweep.axes,
+        matches!(sweep.combination, Combination::Weighted(_)),
+    );
+    // The usual windows slide: each pixel is loaded once, for all the windows that cover it.
+    let window = if is_weighted && across.dilation == 1 {
+        [across.taps, across.stride]
+    } else {
+        [ANY; 2]
+    };
+    // SAFETY: the caller's promise, and no tile is wider than a row.
     unsafe {
-        let (simd, mut column) = (S::assume(), 0);
-        while column < sweep.channels {
-            column += match (sweep.channels - column).div_ceil(S::f32s::LEN) {
-                4.. if S::TILE_VECTORS == 4 => columns::<S, 4, 4>(simd, sweep, column),
-                2.. => columns::<S, 4, 2>(simd, sweep, column),
-                _ => columns::<S, 8, 1>(simd, sweep, column),
-            };
+        match (window, across.outputs) {
+            ([3, 1], 6..) => rows::<S, 6, 3, 1>(sweep),
+            ([3, 1], 3..) => rows::<S, 3, 3, 1>(sweep),
+            ([3, 2], 6..) => rows::<S, 6, 3, 2>(sweep),
+            ([3, 2], 3..) => rows::<S, 3, 3, 2>(sweep),
+            ([5, 1], 4..) => rows::<S, 4, 5, 1>(sweep),
+            ([5, 2], 4..) => rows::<S, 4, 5, 2>(sweep),
+            (_, 4..) => rows::<S, 4, ANY, 0>(sweep),
+            _ => rows::<S, 1, ANY, 0>(sweep),
         }
     }
 }
 
-/// All the windows, for `WIDTH` vectors from `column` on. It returns how many channels that is.
+/// All the windows, `COUNT` at a time. A row's last tile overlaps the one before it.
 #[inline(always)]
-unsafe fn columns<S: Isa, const HEIGHT: usize, const WIDTH: usize>(
-    simd: S,
-    sweep: &Sweep<'_>,
-    column: usize,
-) -> usize {
+unsafe fn rows<S: Isa, const COUNT: usize, const TAPS: usize, const STRIDE: usize>(sweep: &Sweep) {
+    // SAFETY: the caller's promise.
+    let simd = unsafe { S::assume() };
     simd.vectorize(
         #[inline(always)]
         move || {
-            let last = Part::of::<S, S::f32s>(sweep.channels - column - (WIDTH - 1) * S::f32s::LEN);
-            let count = sweep.offsets.windows.len();
-            for first in (0..count).step_by(HEIGHT) {
-                let mut rows = [0; HEIGHT];
-                (0..HEIGHT).for_each(|index| rows[index] = (first + index).min(count - 1));
-                // SAFETY: the rows are windows of the sweep.
-                unsafe { tile::<S, HEIGHT, WIDTH>(simd, sweep, &Spot { rows, column, last }) };
+            let sweep = *sweep;
+            let [across, down] = sweep.axes;
+            for y in 0..down.outputs {
+                let taps = down.taps_inside(y);
+                for x in (0..across.outputs.div_ceil(COUNT))
+                    .map(|tile| (tile * COUNT).min(across.outputs - COUNT))
+                {
+                    let mut rows = [0; COUNT];
+                    (0..COUNT).for_each(|index| rows[index] = y * across.outputs + x + index);
+                    let (left, corner) = (
+                        across.index(x, 0),
+                        down.index(y, taps.start).wrapping_mul(down.step),
+                    );
+                    for column in (0..sweep.channels.div_ceil(S::f32s::LEN))
+                        .map(|vector| vector * S::f32s::LEN)
+                    {
+                        let spot = Spot {
+                            rows,
+                            column,
+                            last: Part::of::<S, S::f32s>(sweep.channels - column),
+                        };
+                        let line = sweep.source.wrapping_offset(corner).wrapping_add(column);
+                        // SAFETY: the tile's windows are the sweep's.
+                        unsafe {
+                            tile::<S, COUNT, TAPS, STRIDE>(
+                                simd,
+                                &sweep,
+                                &spot,
+                                line,
+                                left,
+                                [taps.start, taps.end],
+                            )
+                        };
+                    }
+                }
             }
         },
     );
-    WIDTH * S::f32s::LEN
 }
 
+/// `line` is the first that the windows meet, `left` the first window's column, and `lines` their taps down.
 #[inline(always)]
-unsafe fn tile<S: Isa, const HEIGHT: usize, const WIDTH: usize>(
+unsafe fn tile<S: Isa, const COUNT: usize, const TAPS: usize, const STRIDE: usize>(
     simd: S,
-    sweep: &Sweep<'_>,
-    spot: &Spot<HEIGHT>,
+    sweep: &Sweep,
+    spot: &Spot<COUNT>,
+    mut line: *const f32,
+    left: isize,
+    lines: [usize; 2],
 ) {
-    let mut sums = [[zero::<S, S::f32s>(simd); WIDTH]; HEIGHT];
-    let mut windows = [sweep.source.wrapping_add(spot.column); HEIGHT];
-    // SAFETY: every tap of a window lies in the source, and has a row of weights if there are any.
-    unsafe {
-        for (window, row) in windows.iter_mut().zip(spot.rows) {
-            *window = window.wrapping_offset(*sweep.offsets.windows.get_unchecked(row));
-        }
-        macro_rules! each {
-            ($tap:expr, |$sum:ident, $pixel:ident, $vector:pat_param| $result:expr) => {
-                for (window, sums) in windows.iter().zip(&mut sums) {
-                    for (index, sum) in sums.iter_mut().enumerate() {
-                        let ($sum, $vector) = (*sum, index);
-                        let $pixel = spot.last.load_of::<S, S::f32s, WIDTH>(
-                            simd,
-                            window.wrapping_offset($tap),
-                            index,
-                        );
-                        *sum = $result;
+    let ([across, down], pitch) = (sweep.axes, sweep.channels.next_multiple_of(MAX_LANES));
+    let mut sums = [[zero::<S, S::f32s>(simd)]; COUNT];
+    // Runs `$body` on the pixel in column `$x` of the line, unless that is padding.
+    macro_rules! at {
+        ($x:expr, |$pixel:ident| $body:expr) => {
+            let x = left + ($x) as isize;
+            if (x as usize) < across.size {
+                let $pixel: S::f32s = spot.last.load(simd, line.wrapping_offset(x * across.step));
+                $body;
+            }
+        };
+    }
+    macro_rules! each_tap {
+        (|$index:pat_param| $weight:expr, |$sum:ident, $pixel:ident, $factor:pat_param| $result:expr) => {
+            for tap_down in lines[0]..lines[1] {
+                for tap in 0..across.taps {
+                    let $index = tap_down * across.taps + tap;
+                    let $factor = $weight;
+                    for (window, [$sum]) in sums.iter_mut().enumerate() {
+                        at!(window * across.stride + tap * across.dilation, |$pixel| {
+                            *$sum = $result
+                        });
                     }
                 }
-            };
-        }
+                line = line.wrapping_offset(down.step.wrapping_mul(down.dilation as isize));
+            }
+        };
+    }
+    // SAFETY: only pixels inside the source are read, and each tap has a row of weights if any has.
+    unsafe {
         match sweep.combination {
-            Combination::Weighted(weights) => {
-                let mut weights = weights.add(spot.column);
-                for &tap in sweep.offsets.runs {
-                    let factors = load_row::<S, S::f32s, WIDTH>(simd, weights);
-                    each!(tap, |sum, pixel, vector| pixel
-                        .mul_add(factors[vector], sum));
-                    weights = weights.wrapping_add(sweep.channels.next_multiple_of(MAX_LANES));
+            Combination::Weighted(weights) if TAPS != ANY => {
+                for tap_down in lines[0]..lines[1] {
+                    let mut factors = [sums[0][0]; TAPS];
+                    (0..TAPS).for_each(|tap| {
+                        factors[tap] = load(
+                            simd,
+                            weights.add((tap_down * TAPS + tap) * pitch + spot.column),
+                        )
+                    });
+                    macro_rules! columns {
+                        ($($x:literal)*) => {$(
+                            if $x < (COUNT - 1) * STRIDE + TAPS {
+                                at!($x, |pixel| for (window, [sum]) in sums.iter_mut().enumerate() {
+                                    if let Some(&factor) = factors.get(usize::wrapping_sub($x, window * STRIDE)) {
+                                        *sum = pixel.mul_add(factor, *sum);
+                                    }
+                                });
+                            }
+                        )*};
+                    }
+                    columns!(0 1 2 3 4 5 6 7 8 9 10 11 12);
+                    line = line.wrapping_offset(down.step.wrapping_mul(down.dilation as isize));
                 }
+            }
+            _ if TAPS != ANY => {}
+            Combination::Weighted(weights) => {
+                each_tap!(
+                    |tap| load::<S, S::f32s>(simd, weights.add(tap * pitch + spot.column)),
+                    |sum, pixel, factor| pixel.mul_add(factor, *sum)
+                );
             }
             Combination::Max => {
-                sums = [[S::f32s::splat(simd, f32::NEG_INFINITY); WIDTH]; HEIGHT];
-                for &tap in sweep.offsets.runs {
-                    each!(tap, |peak, pixel, _| greater(peak, pixel));
-                }
+                sums = [[S::f32s::splat(simd, f32::NEG_INFINITY)]; COUNT];
+                each_tap!(|_| (), |peak, pixel, ()| greater(*peak, pixel));
             }
             Combination::Mean(divisors) => {
-                for &tap in sweep.offsets.runs {
-                    each!(tap, |sum, pixel, _| sum + pixel);
-                }
-                for (sums, row) in sums.iter_mut().zip(spot.rows) {
-                    for sum in sums {
-                        *sum /= *divisors.add(row);
-                    }
-                }
+                each_tap!(|_| (), |sum, pixel, ()| *sum + pixel);
+                (0..COUNT).for_each(|window| sums[window][0] /= *divisors.add(spot.rows[window]));
             }
         }
         spot.finish(simd, sums, &sweep.finish, sweep.target);

@@ -27,9 +27,6 @@ const REFUSED: &[(&str, &str)] = &[
 /// The node tests whose expected values have more rounding error than their tolerance allows,
 /// with the absolute tolerance that covers it. They do not count as passed.
 const ROUNDED: &[(&str, f64)] = &[
-    // They take the logarithm of a sum that is one and a little.
-    ("logsoftmax_small", 1e-6),
-    ("sce_small", 1e-6),
     // It expects 1.9e-7 where the exact result is zero.
     ("dft_inverse", 1e-6),
     // It rounds to `f16` inside its softmax.
@@ -172,7 +169,7 @@ fn onnx_node_tests_pass_or_are_refused_by_name() {
         .count();
     assert_eq!(
         (passed, cases.len()),
-        (1860, 1948),
+        (1914, 1948),
         "docs/onnx.md gives these counts"
     );
 }

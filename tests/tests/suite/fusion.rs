@@ -178,6 +178,25 @@ fn softmax_norms_and_activations_whole_or_in_parts() {
             .add(bias)
     });
     assert_one("Normalize", [SQUARE, &[96]], |[x, scale]| {
+        let centred = x.sub(x.mean(last))?;
+        let variance = centred
+            .square()?
+            .mean(last)?
+            .sub(centred.mean(last)?.square())?
+            .relu()?;
+        centred.mul(variance.add(1e-3)?.rsqrt()?.mul(scale))
+    });
+    assert_one("Normalize", [SQUARE, &[96], &[96]], |[x, scale, bias]| {
+        let factor = x
+            .sub(x.mean(last))?
+            .square()?
+            .mean(last)?
+            .add(1e-3)?
+            .rsqrt()?
+            .mul(scale)?;
+        x.mul(&factor)?.add(bias.sub(x.mean(last)?.mul(&factor)))
+    });
+    assert_one("Normalize", [SQUARE, &[96]], |[x, scale]| {
         x.mul(x.square()?.mean(last)?.add(1e-5)?.rsqrt())?
             .mul(scale)
     });

@@ -65,7 +65,7 @@ pub struct Link {
     pub op: ScalarOp,
     /// Whether the operand has one element for a whole row. Otherwise its columns are adjacent.
     pub is_uniform: bool,
-    /// Whether the operand is a buffer for one strip, in any order.
+    /// Whether the operand is scratch, in which a strip is whole vectors and its rows adjoin.
     pub is_spill: bool,
     /// Whether the operand is too large to be in any cache.
     pub prefetches: bool,

@@ -86,23 +86,26 @@ unsafe fn copy_as<L: Loops, T: Copy>(source: Block, target: Block, [columns, row
     // overlaps the one before it, rather than run past the edge.
     unsafe {
         match (source.strides, target.strides[0]) {
-            ([step @ (0 | 1), _], 1) if columns >= lanes && lanes > 1 => {
+            ([1, _], 1) if lanes > 1 => {
+                (0..rows).for_each(
+                    #[inline(always)]
+                    |row| {
+                        copy_run(
+                            at(source, 0, row).cast(),
+                            at(target, 0, row).cast(),
+                            columns * size_of::<T>(),
+                        )
+                    },
+                );
+            }
+            ([0, _], 1) if columns >= lanes && lanes > 1 => {
                 for row in 0..rows {
-                    let (from, to) = (at(source, 0, row), at(target, 0, row));
-                    let chunks = (0..columns.div_ceil(lanes))
-                        .map(|chunk| (chunk * lanes).min(columns - lanes));
-                    if step == 0 {
-                        let element = from.read_unaligned();
-                        chunks.for_each(|first| {
-                            (first..first + lanes)
-                                .for_each(|column| to.add(column).write_unaligned(element))
-                        });
-                    } else {
-                        chunks.for_each(|first| {
-                            to.add(first)
-                                .cast::<u8>()
-                                .copy_from(from.add(first).cast(), lanes * size_of::<T>())
-                        });
+                    let (element, to) = (at(source, 0, row).read_unaligned(), at(target, 0, row));
+                    for first in (0..columns.div_ceil(lanes))
+                        .map(|chunk| (chunk * lanes).min(columns - lanes))
+                    {
+                        (first..first + lanes)
+                            .for_each(|column| to.add(column).write_unaligned(element));
                     }
                 }
             }
@@ -134,4 +137,25 @@ unsafe fn copy_as<L: Loops, T: Copy>(source: Block, target: Block, [columns, row
             }
         }
     }
+}
+
+/// Copies bytes in pieces of one size, without the call that would outlast a short run.
+#[inline(always)]
+pub unsafe fn copy_run(source: *const u8, target: *mut u8, bytes: usize) {
+    macro_rules! in_pieces {
+        ($($size:literal)*) => {$(
+            if bytes >= $size {
+                let mut at = 0;
+                // SAFETY: the last piece overlaps the one before it, rather than run past the end.
+                return unsafe {
+                    while at + $size < bytes {
+                        target.add(at).copy_from(source.add(at), $size);
+                        at += $size;
+                    }
+                    target.add(bytes - $size).copy_from(source.add(bytes - $size), $size)
+                };
+            }
+        )*};
+    }
+    in_pieces!(64 32 16 8 4 1);
 }

@@ -1,26 +1,18 @@
 //! The inner loops over `f32` images that have their channels last.
 
 use super::{Block, Finish};
+use core::ops::Range;
 
 /// What a backend needs for the kernels that take channels last. Each function is safe to call if
 /// the loops are available and its argument describes valid memory.
 #[derive(Clone, Copy, Debug)]
 pub struct ImageLoops {
     /// Combines the pixels under each window, channel by channel.
-    pub sweep: unsafe fn(&Sweep<'_>),
+    pub sweep: unsafe fn(&Sweep),
     /// Evaluates a row of squares of pixels at Winograd's points.
     pub evaluate: unsafe fn(&Squares),
     /// Interpolates the results for a row of squares, and says whether all were finite.
     pub interpolate: unsafe fn(&Squares, &Finish) -> bool,
-}
-
-/// Where the windows lie, in elements from some start.
-#[derive(Clone, Copy, Debug)]
-pub struct Offsets<'a> {
-    /// The window for each row of the result.
-    pub windows: &'a [isize],
-    /// Each run of adjacent elements, within a window.
-    pub runs: &'a [isize],
 }
 
 /// How a [`Sweep`] combines the pixels of a window.
@@ -34,12 +26,51 @@ pub enum Combination {
     Max,
 }
 
-/// A depthwise convolution or a pool. Each run is a pixel.
+/// How the windows of a [`Sweep`] move along one axis.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Sweep<'a> {
+pub struct Slide {
+    /// The pixels of the source, and the elements from one to the next.
+    pub size: usize,
+    pub step: isize,
+    /// The pixel under the first window's first tap. It is negative on padding.
+    pub first: isize,
+    pub outputs: usize,
+    pub taps: usize,
+    pub stride: usize,
+    pub dilation: usize,
+}
+
+impl Slide {
+    /// The pixel under a tap of a window.
+    #[inline]
+    pub fn index(&self, window: usize, tap: usize) -> isize {
+        self.first + (window * self.stride + tap * self.dilation) as isize
+    }
+
+    /// The taps of a window that are not on padding.
+    #[inline]
+    pub fn taps_inside(&self, window: usize) -> Range<usize> {
+        let below = |bound: isize| {
+            let distance = (bound - self.index(window, 0)).max(0) as usize;
+            if self.dilation == 1 {
+                distance
+            } else {
+                distance.div_ceil(self.dilation)
+            }
+            .min(self.taps)
+        };
+        below(0)..below(self.size as isize)
+    }
+}
+
+/// A depthwise convolution or a pool.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Sweep {
     pub source: *const f32,
-    pub offsets: Offsets<'a>,
+    /// Along a row, and down the rows.
+    pub axes: [Slide; 2],
     pub channels: usize,
     pub combination: Combination,
     /// A row for each window.

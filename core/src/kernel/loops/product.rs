@@ -1,6 +1,6 @@
 //! The matrix product's inner loop, for any dtype.
 
-use super::{Finish, Loops, MAX_LANES, Offsets};
+use super::{Finish, Loops, MAX_LANES};
 use crate::DType;
 use crate::dispatch::with_type;
 use crate::number::Number;
@@ -60,6 +60,15 @@ pub struct Product<'a> {
     pub finish: Finish,
     /// The next block of the right factor.
     pub prefetch: Prefetch,
+}
+
+/// Where the windows lie, in elements from some start.
+#[derive(Clone, Copy, Debug)]
+pub struct Offsets<'a> {
+    /// The window for each row of the result.
+    pub windows: &'a [isize],
+    /// Each run of adjacent elements, within a window.
+    pub runs: &'a [isize],
 }
 
 /// Memory that is fetched into the second-level cache little by little, during other work.

@@ -99,6 +99,11 @@ pub struct Normalizing {
     pub prefetches: bool,
 }
 
+impl Normalizing {
+    /// A log-softmax whose exponentials sum to less than this sums them again without the peak.
+    pub const LOPSIDED: f32 = 1.01;
+}
+
 /// The result of reducing nothing.
 pub fn identity<T: Number>(reduction: Reduction) -> T {
     match reduction.op() {

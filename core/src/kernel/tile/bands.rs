@@ -3,14 +3,13 @@
 //! The input under a band is *staged*: copied as `f32` with its padding written out, so that inner
 //! loops meet no borders. An input that already has that form is read where it is.
 
-use super::packing::convert;
 use super::space::Tile;
 use super::unfold::{Axis, Unfold};
 use super::walk::FurtherAxes;
 use crate::DType;
 use crate::descriptor::Windows;
 use crate::kernel::Problem;
-use crate::kernel::loops::{Block, Loops, MAX_LANES, Offsets};
+use crate::kernel::loops::{self, Block, Loops, MAX_LANES, Offsets, Slide, WIDEN};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::slice;
 
@@ -30,20 +29,18 @@ pub struct Bands {
     /// As much is staged as if the output's sides were multiples of this.
     granule: u16,
     dtype: DType,
-    padding: u8,
-}
-
-/// The part of a kernel's scratch that [`Bands`] uses, with its tables written.
-pub struct Stage<'a> {
-    pub offsets: Offsets<'a>,
-    /// The elements of each run.
-    pub run: usize,
-    pixels: *mut f32,
+    /// Whether the inner loops need the padding written out.
+    pads: bool,
 }
 
 impl Bands {
     /// One band for each row. A window covers `channels` of the input.
-    pub fn new(problem: &Problem<'_>, windows: &Windows, channels: usize) -> Option<Self> {
+    pub fn new(
+        problem: &Problem<'_>,
+        windows: &Windows,
+        channels: usize,
+        pads: bool,
+    ) -> Option<Self> {
         let (input, output) = (problem.layouts[0], problem.layouts.last()?);
         let bands = Self {
             axes: Unfold::new(windows, input, output.shape())?.plane()?,
@@ -56,10 +53,10 @@ impl Bands {
             rows: 1,
             granule: 1,
             dtype: input.dtype(),
-            padding: 0,
+            pads,
         };
         bands
-            .is_sound(input.dtype(), bands.positions())
+            .is_sound(input.dtype(), bands.positions(), pads)
             .then_some(bands)
     }
 
@@ -79,13 +76,13 @@ impl Bands {
             ..self
         };
         bands
-            .is_sound(self.dtype, self.positions())
+            .is_sound(self.dtype, self.positions(), self.pads)
             .then_some(bands)
     }
 
-    pub fn is_sound(&self, dtype: DType, positions: usize) -> bool {
+    pub fn is_sound(&self, dtype: DType, positions: usize, pads: bool) -> bool {
         let [columns, rows] = self.axes;
-        (dtype, dtype.computed()) == (self.dtype, DType::F32)
+        (dtype, dtype.computed(), pads) == (self.dtype, DType::F32, self.pads)
             && Unfold::of(self.axes).is_sound()
             && self.positions() == positions
             && columns.size * rows.size <= MAX_TAPS
@@ -191,7 +188,8 @@ impl Bands {
 
     fn is_staged(&self) -> bool {
         let is_padded = |(index, axis): (usize, &Axis)| {
-            axis.before > 0 || axis.spacing > 1 || self.span(index, axis.output) > axis.input
+            axis.spacing > 1
+                || self.pads && (axis.before > 0 || self.span(index, axis.output) > axis.input)
         };
         self.dtype != DType::F32
             || self.channel_stride != 1
@@ -206,30 +204,33 @@ impl Bands {
         }
     }
 
-    /// The bytes of the tables, of the staged pixels, and of a line that is being converted.
-    fn buffers(&self) -> [usize; 3] {
-        let staged = if self.is_staged() {
-            self.spans().iter().product::<u64>() * self.channels
-        } else {
+    /// The bytes of the staged pixels, and of a line that is being converted.
+    fn buffers(&self) -> [usize; 2] {
+        let ([width, height], channels) = (
+            self.spans(),
+            if self.is_staged() { self.channels } else { 0 },
+        );
+        let line = if self.dtype == DType::F32 {
             0
+        } else {
+            width.max(height)
         };
-        let converted = if self.dtype == DType::F32 { 0 } else { staged };
-        let [staged, converted] =
-            [staged, converted].map(|elements| 4 * (elements as usize + MAX_LANES));
-        [
-            (self.band_positions() + self.taps()) * size_of::<isize>(),
-            staged,
-            converted,
-        ]
-        .map(|bytes| bytes.next_multiple_of(64))
+        [width * height, line]
+            .map(|pixels| (4 * ((pixels * channels) as usize + MAX_LANES)).next_multiple_of(64))
     }
 
     pub fn scratch_bytes(&self) -> usize {
         self.buffers().iter().sum()
     }
 
-    /// Lays out scratch. With `joins`, taps whose pixels are adjacent make one run.
-    pub unsafe fn stage<'a>(&self, scratch: *mut u8, joins: bool) -> Stage<'a> {
+    /// The entries of the tables of [`Self::offsets`].
+    pub fn table_entries(&self) -> usize {
+        self.band_positions() + self.taps()
+    }
+
+    /// Writes the tables for what [`Self::fetch`] gives, and returns them with the elements of a run.
+    /// Taps whose pixels are adjacent make one run.
+    pub unsafe fn offsets<'a>(&self, tables: *mut isize) -> (Offsets<'a>, usize) {
         let (steps, mut run, mut taps) = (
             self.steps(),
             self.channels(),
@@ -240,7 +241,7 @@ impl Bands {
         };
         let tap_steps = distances(|axis| axis.dilation);
         for (count, step) in taps.iter_mut().zip(tap_steps) {
-            if !joins || *count > 1 && step != run as isize {
+            if *count > 1 && step != run as isize {
                 break;
             }
             run *= core::mem::replace(count, 1);
@@ -258,26 +259,57 @@ impl Bands {
             &*table
         };
         let windows = table(
-            scratch.cast(),
+            tables,
             [self.output()[0], self.rows as usize],
             distances(|axis| axis.stride),
         );
-        let runs = table(
-            scratch.cast::<isize>().wrapping_add(windows.len()),
-            taps,
-            tap_steps,
-        );
-        Stage {
-            offsets: Offsets { windows, runs },
-            run,
-            pixels: scratch.wrapping_add(self.buffers()[0]).cast(),
+        let runs = table(tables.wrapping_add(windows.len()), taps, tap_steps);
+        (Offsets { windows, runs }, run)
+    }
+
+    /// How a band's windows move over what [`Self::fetch`] gives.
+    pub fn slides(&self, band: &Tile) -> [Slide; 2] {
+        let (width, steps, is_staged) = (self.output()[0], self.steps(), self.is_staged());
+        let slide = |index: usize, first: usize, outputs: usize| {
+            let Axis {
+                input,
+                size,
+                stride,
+                dilation,
+                before,
+                ..
+            } = self.axes[index];
+            let (pixels, first) = if is_staged {
+                (self.span(index, outputs as u64), 0)
+            } else {
+                (input, (first as u64 * stride) as isize - before as isize)
+            };
+            Slide {
+                size: pixels as usize,
+                step: steps[index],
+                first,
+                outputs,
+                taps: size as usize,
+                stride: stride as usize,
+                dilation: dilation as usize,
+            }
+        };
+        let [across, down] = [
+            slide(0, 0, width),
+            slide(1, band.corner[1] / width, band.size[1] / width),
+        ];
+        if [across.outputs, across.taps] == [1, 1] {
+            [down, across]
+        } else {
+            [across, down]
         }
     }
 
-    /// The first pixel under a band. `input` is the image's first element.
+    /// The first pixel under a band; or, if the padding is left to the inner loops and nothing is
+    /// staged, `input`, which is the image's first element.
     pub unsafe fn fetch<L: Loops>(
         &self,
-        stage: &Stage<'_>,
+        scratch: *mut u8,
         input: *const u8,
         band: &Tile,
         padding: f32,
@@ -290,21 +322,24 @@ impl Bands {
             )
         };
         if !self.is_staged() {
-            return line(top as isize).cast();
+            return line(if self.pads { top as isize } else { 0 }).cast();
         }
         let (spans, step) = (
             [self.spans()[0], self.span(1, (band.size[1] / width) as u64)],
             self.steps()[1] as usize,
         );
-        let spare = stage.pixels.wrapping_byte_add(self.buffers()[1]).cast();
-        // SAFETY: the stage holds the spans, and only pixels of the input are read.
+        let (pixels, spare) = (
+            scratch.cast::<f32>(),
+            scratch.wrapping_add(self.buffers()[0]),
+        );
+        // SAFETY: scratch holds the spans, and only pixels of the input are read.
         unsafe {
             if spans[0] == 1 && columns.unpad(0).is_some() {
-                self.stage_line::<L>(rows, [top, spans[1]], input, padding, stage.pixels, spare);
-                return stage.pixels;
+                self.stage_line::<L>(rows, [top, spans[1]], input, padding, pixels, spare);
+                return pixels;
             }
             for row in 0..spans[1] {
-                let target = stage.pixels.add(row as usize * step);
+                let target = pixels.add(row as usize * step);
                 match rows.unpad(top + row) {
                     Some(index) => self.stage_line::<L>(
                         columns,
@@ -318,7 +353,7 @@ impl Bands {
                 }
             }
         }
-        stage.pixels
+        pixels
     }
 
     /// Stages `count` padded pixels along an axis, from `first` on.
@@ -345,15 +380,6 @@ impl Bands {
             strides: [self.channel_stride as isize, axis.pitch as isize],
         };
         let source = source.from([0, start as usize], self.dtype.size());
-        let size = if spacing == 1
-            && source.is_dense([channels, pixels])
-            && pixels > 0
-            && self.channel_stride == 1
-        {
-            [channels * pixels, 1]
-        } else {
-            [channels, pixels]
-        };
         // SAFETY: the caller's target has room for `count` pixels, and a chunk more.
         unsafe {
             fill::<L>(
@@ -361,15 +387,22 @@ impl Bands {
                 if spacing == 1 { lead } else { count as usize } * channels,
                 padding,
             );
-            if pixels > 0 {
-                convert::<L>(
+            let first = target.add(lead * channels).cast();
+            if self.dtype == DType::F32 {
+                loops::copy::<L>(
+                    4,
                     source,
-                    [self.dtype, DType::F32],
-                    size,
-                    target.add(lead * channels).cast(),
-                    spacing * channels,
-                    spare,
+                    Block::rows(first, spacing * channels),
+                    [channels, pixels],
                 );
+            } else {
+                loops::copy::<L>(
+                    self.dtype.size(),
+                    source,
+                    Block::rows(spare, channels),
+                    [channels, pixels],
+                );
+                loops::change_width::<L, WIDEN>(self.dtype, spare, first, channels * pixels);
             }
             if spacing == 1 {
                 fill::<L>(

@@ -116,7 +116,12 @@ impl<L: Loops> Evaluator<'_, L> {
             Sink::FoldColumns(reduction, sums) => {
                 for step in [Step::of(reduction.op())?[1], Step::Store] {
                     links
-                        .push(outside(step, ScalarOp::Cast, Block::rows(sums, 0)))
+                        .push(Link {
+                            is_spill: true,
+                            is_uniform: false,
+                            prefetches: false,
+                            ..outside(step, ScalarOp::Cast, Block::rows(sums, 0))
+                        })
                         .ok()?;
                 }
             }

@@ -1,6 +1,6 @@
 //! Convolution with channels last, as the product of the input's windows with packed weights.
 
-use super::bands::{Bands, Stage};
+use super::bands::Bands;
 use super::chains::Ending;
 use super::conv::{self, FILTERS, POSITIONS};
 use super::evaluator::Evaluator;
@@ -33,7 +33,9 @@ pub struct Direct {
 /// A unit of work, with the input under it.
 pub struct Unit<'a> {
     pub tile: Tile,
-    pub stage: &'a Stage<'a>,
+    offsets: Offsets<'a>,
+    /// The elements of each run.
+    run: usize,
     pub pixels: *const f32,
     /// Whether the unit before was of another band.
     pub is_new: bool,
@@ -53,7 +55,12 @@ impl Direct {
         else {
             return None;
         };
-        let bands = Bands::new(problem, &descriptor.windows, problem.layouts[1].shape()[1])?;
+        let bands = Bands::new(
+            problem,
+            &descriptor.windows,
+            problem.layouts[1].shape()[1],
+            true,
+        )?;
         let mut axes = conv::axes(problem, bands.positions());
         axes.swap(POSITIONS, FILTERS);
         let (filters, panel) = (axes[0].size, L::panel(DType::F32));
@@ -109,6 +116,10 @@ impl Direct {
             .saturating_add(MAX_LANES)
     }
 
+    fn table_bytes(&self) -> usize {
+        (self.bands.table_entries() * size_of::<isize>()).next_multiple_of(64)
+    }
+
     fn blocks(&self) -> usize {
         self.filters().div_ceil(self.block as usize)
     }
@@ -123,13 +134,11 @@ impl Direct {
     ) -> Result<()> {
         let (scratch, blocks, block) =
             (evaluator.own_scratch(), self.blocks(), self.block as usize);
-        let (sums, mut pixels) = (
-            scratch.wrapping_add(self.bands.scratch_bytes()),
-            core::ptr::null(),
-        );
+        let tables = scratch.wrapping_add(self.bands.scratch_bytes());
+        let (sums, mut pixels) = (tables.wrapping_add(self.table_bytes()), core::ptr::null());
         // SAFETY: scratch is as `needs` sizes it, and each tile lies in the space.
         unsafe {
-            let stage = self.bands.stage(scratch, true);
+            let (offsets, run) = self.bands.offsets(tables.cast());
             for index in range.clone() {
                 let first = index % blocks * block;
                 let (tile, is_new) = (
@@ -145,13 +154,14 @@ impl Direct {
                             ..Tile::default()
                         },
                     );
-                    pixels = self.bands.fetch::<L>(&stage, input.address, &tile, 0.0);
+                    pixels = self.bands.fetch::<L>(scratch, input.address, &tile, 0.0);
                 }
                 let ending = evaluator.ending(&tile, DType::F32);
                 let target = ending.output.unwrap_or(Block::rows(sums, tile.size[0]));
                 work(&Unit {
                     tile,
-                    stage: &stage,
+                    offsets,
+                    run,
                     pixels,
                     is_new,
                     ending,
@@ -165,12 +175,17 @@ impl Direct {
 
     /// Goes through as many runs at a time as have their weights in the second-level cache.
     pub unsafe fn multiply<L: Loops>(&self, weights: *const f32, unit: &Unit<'_>) {
-        let (Unit { tile, stage, .. }, [pitch, panels], step) =
-            (unit, self.panels::<L>(), self.panel_elements::<L>());
+        let (
+            &Unit {
+                tile, offsets, run, ..
+            },
+            [pitch, panels],
+            step,
+        ) = (unit, self.panels::<L>(), self.panel_elements::<L>());
         let first_panel = tile.outer % self.groups as usize * panels + tile.corner[0] / pitch;
-        let (run_elements, block_panels) = (stage.run * pitch, tile.size[0].div_ceil(pitch));
+        let (run_elements, block_panels) = (run * pitch, tile.size[0].div_ceil(pitch));
         let (runs, is_cached) = (
-            stage.offsets.runs,
+            offsets.runs,
             4 * self.packed_elements::<L>() <= L::BLOCK_BYTES,
         );
         let most = if block_panels > 1 {
@@ -185,7 +200,7 @@ impl Direct {
                 left: unit.pixels.cast(),
                 offsets: Some(Offsets {
                     runs: part,
-                    ..stage.offsets
+                    ..offsets
                 }),
                 right: right.cast(),
                 right_pitch: pitch as isize,
@@ -194,7 +209,7 @@ impl Direct {
                 target_pitch: unit.target.strides[1],
                 rows: tile.size[1],
                 columns: tile.size[0],
-                depth: stage.run,
+                depth: run,
                 accumulates: pass > 0,
                 finish: if (pass + 1) * most >= runs.len() {
                     unit.ending.finish
@@ -257,6 +272,7 @@ impl Walk for Direct {
             * self.images();
         Needs {
             scratch_bytes: self.bands.scratch_bytes()
+                + self.table_bytes()
                 + (4 * (self.bands.band_positions() * self.block as usize + MAX_LANES))
                     .next_multiple_of(64),
             extent: self.blocks() * self.bands.count() * self.images(),
@@ -307,7 +323,7 @@ impl Walk for Direct {
         L::IMAGES.is_some()
             && frame.gives(contents, 2, DType::F32)
             && space.rank == 4
-            && self.bands.is_sound(frame.dtype(0), space.size(1))
+            && self.bands.is_sound(frame.dtype(0), space.size(1), true)
             && [0, 2, 3].map(|axis| space.size(axis) as u64)
                 == [self.filters.into(), self.groups.into(), self.batch]
             && (1..=u64::from(self.filters)).contains(&self.block)

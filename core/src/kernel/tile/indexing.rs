@@ -119,6 +119,7 @@ impl Indexing {
         Ok(())
     }
 
+    #[inline(always)]
     unsafe fn replace<L: Loops, T: Copy>(
         &self,
         evaluator: &Evaluator<'_, L>,
@@ -126,17 +127,25 @@ impl Indexing {
     ) -> Result<()> {
         // SAFETY: each run lies in its operand, since its index has been checked.
         unsafe {
-            self.each_run(evaluator, tile, |table, moved, length| {
-                let (source, target) = if self.is_scatter {
-                    (moved, table)
-                } else {
-                    (table, moved)
-                };
-                match length {
-                    1 => *target.address.cast::<T>() = *source.address.cast::<T>(),
-                    _ => loops::copy::<L>(size_of::<T>(), source, target, [length, 1]),
-                }
-            })
+            self.each_run(
+                evaluator,
+                tile,
+                #[inline(always)]
+                |table, moved, length| {
+                    let (source, target) = if self.is_scatter {
+                        (moved, table)
+                    } else {
+                        (table, moved)
+                    };
+                    match length {
+                        1 => *target.address.cast::<T>() = *source.address.cast::<T>(),
+                        _ if L::LANES > 1 && [source.strides[0], target.strides[0]] == [1, 1] => {
+                            loops::copy_run(source.address, target.address, length * size_of::<T>())
+                        }
+                        _ => loops::copy::<L>(size_of::<T>(), source, target, [length, 1]),
+                    }
+                },
+            )
         }
     }
 
@@ -300,7 +309,7 @@ impl Walk for Indexing {
                 if self.combines {
                     with_type!(L, [boolean integer narrow real complex] dtype, T => self.combine::<L, T>(evaluator, &tile)?);
                 } else {
-                    with_width!(L, dtype.size(), W => self.replace::<L, W>(evaluator, &tile)?);
+                    with_width!(L, dtype.size(), W => L::vectorize(#[inline(always)] || self.replace::<L, W>(evaluator, &tile))?);
                 }
             }
         }

@@ -105,8 +105,10 @@ impl Lines {
 
         let is_long = |axis: &Axis| axis.size >= L::LANES.max(4);
         let stands = wishes.may_stand
-            && is_long(&kept[0])
-            && (distance(&kept[0]) < distance(&line[0]) || !is_long(&line[0]));
+            && match is_long(&line[0]) {
+                true => is_long(&kept[0]) && distance(&kept[0]) < distance(&line[0]),
+                false => is_long(&kept[0]) || kept[0].size > 2 * line[0].size.max(1),
+            };
         let first = if stands {
             [kept[0], line[0]]
         } else {

@@ -115,9 +115,43 @@ impl Normalize {
                     loops::fold_squares::<L, T>(values(&tile)?, centres, spreads);
                 }
             }
-            for spread in slice::from_raw_parts_mut(spreads, unit.count()) {
+            let sums = slice::from_raw_parts_mut(spreads, unit.count());
+            // Beside the peak's one, a small sum of the other terms has lost the digits that its logarithm
+            // needs. Such a line is summed again without the peak, and is known by a sum below one.
+            let is_lopsided = |sum: &T| *sum < T::of(Normalizing::LOPSIDED.into());
+            if self.normalization == Normalization::LogSoftmax && sums.iter().any(is_lopsided) {
+                sums.iter_mut()
+                    .filter(|sum| is_lopsided(sum))
+                    .for_each(|sum| *sum = T::ZERO);
+                for (_, tile) in unit.tiles() {
+                    let rows = values(&tile)?;
+                    for (line, sum) in sums
+                        .iter_mut()
+                        .enumerate()
+                        .filter(|(_, sum)| is_lopsided(sum))
+                    {
+                        let (row, mut whole) = (
+                            Rows::new(
+                                rows.start.add(line * rows.pitch),
+                                [rows.length, 1],
+                                rows.pitch,
+                            ),
+                            T::ZERO,
+                        );
+                        loops::fold_exponentials::<L, T>(row, centres.add(line), &mut whole, work);
+                        let others = slice::from_raw_parts(work, rows.length)
+                            .iter()
+                            .filter(|&&term| term < T::of(0.5));
+                        *sum = others.fold(*sum, |sum, &term| sum + term);
+                    }
+                }
+            }
+            for spread in sums {
                 *spread = match self.normalization {
                     Normalization::Softmax => T::ONE / *spread,
+                    Normalization::LogSoftmax if is_lopsided(spread) => {
+                        T::unary::<L>(ScalarOp::Log1p, *spread)
+                    }
                     Normalization::LogSoftmax => T::unary::<L>(ScalarOp::Log, *spread),
                     _ => {
                         T::ONE

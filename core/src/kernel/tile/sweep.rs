@@ -10,7 +10,7 @@ use super::space::{Axis, AxisList, Tile};
 use super::unfold::position_stride;
 use super::walk::{FurtherAxes, Walk};
 use crate::descriptor::{Descriptor, Pooling};
-use crate::kernel::loops::{self, Block, Combination, Loops, MAX_LANES, Offsets};
+use crate::kernel::loops::{self, Block, Combination, Loops, MAX_LANES};
 use crate::kernel::{Needs, Problem, Repacked};
 use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -68,7 +68,7 @@ impl Walk for Sweep {
         };
         let channels = Some(input.shape()[1])
             .filter(|channels| L::IMAGES.is_some() && (2..=1 << 14).contains(channels))?;
-        let bands = Bands::new(problem, &windows, channels)?;
+        let bands = Bands::new(problem, &windows, channels, false)?;
         // A band's input should stay in the first-level cache, unless it is then mostly overlap.
         let [columns, rows] = bands.axes();
         let positions =
@@ -124,7 +124,7 @@ impl Walk for Sweep {
                 + 4 * (bands.band_positions() * (bands.channels() + 1) + MAX_LANES),
             extent: bands.count() * batch,
             cost: (bands.positions() * batch * bands.channels().div_ceil(MAX_LANES))
-                .saturating_mul(2 * bands.taps() + 8),
+                .saturating_mul(bands.taps() + 8),
             repacked: self.has_weights.then_some(Repacked {
                 input: 1,
                 bytes,
@@ -161,7 +161,7 @@ impl Walk for Sweep {
         L::IMAGES.is_some()
             && frame.gives(contents, 1 + usize::from(self.has_weights), DType::F32)
             && space.rank == 3
-            && self.bands.is_sound(frame.dtype(0), space.size(1))
+            && self.bands.is_sound(frame.dtype(0), space.size(1), false)
             && [space.size(0), frame.tile()[0]] == [self.bands.channels(); 2]
             && space.size(2) as u64 == self.batch
     }
@@ -189,7 +189,6 @@ impl Walk for Sweep {
             .wrapping_add(bands.band_positions() * channels + MAX_LANES);
         // SAFETY: scratch is as `needs` sizes it, and each tile lies in the space.
         unsafe {
-            let stage = bands.stage(evaluator.own_scratch(), false);
             for tile in range.map(|band| bands.tile(band, [0, channels])) {
                 let (combination, padding) = match self.pooling {
                     _ if self.has_weights => {
@@ -212,17 +211,13 @@ impl Walk for Sweep {
                     },
                 );
                 let (source, ending) = (
-                    bands.fetch::<L>(&stage, input.address, &tile, padding),
+                    bands.fetch::<L>(evaluator.own_scratch(), input.address, &tile, padding),
                     evaluator.ending(&tile, DType::F32),
                 );
-                let offsets = Offsets {
-                    windows: &stage.offsets.windows[..tile.size[1]],
-                    ..stage.offsets
-                };
                 let target = ending.output.unwrap_or(Block::rows(sums, channels));
                 (loops.sweep)(&loops::Sweep {
                     source,
-                    offsets,
+                    axes: bands.slides(&tile),
                     channels,
                     combination,
                     target,

@@ -14,6 +14,7 @@ const ROUNDS: [&[Rule]; 2] = [
         softmax::softmax,
         softmax::log_softmax,
         norms::norm,
+        norms::distributed_layer_norm,
         residual::residual_add,
         activations::gelu,
         batch_norm::fold,
