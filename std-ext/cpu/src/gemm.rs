@@ -95,11 +95,8 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
     [row, panel]: [usize; 2],
     mut ahead: Ahead,
 ) -> *const u8 {
-    let Product {
-        depth, right_pitch, ..
-    } = *product;
     let (mut rows, mut lefts) = ([0; HEIGHT], [product.left.cast::<V::Element>(); HEIGHT]);
-    let mut right = product
+    let right = product
         .right
         .cast::<V::Element>()
         .wrapping_add(panel * product.panel_step);
@@ -113,25 +110,27 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
                 None => (row + index) as isize * product.left_pitch,
             });
         }
-        for &run in product.offsets.map_or(&[0][..], |offsets| offsets.runs) {
-            for step in run..run + depth as isize {
-                let factors = load_row::<S, V, WIDTH>(simd, right);
-                // Narrower tiles have no loads to spare.
-                if WIDTH == S::TILE_VECTORS && HEIGHT > 2 && ahead.step > 0 {
+        let runs = product.offsets.map_or(&[0][..], |offsets| offsets.runs);
+        // Narrower tiles have no loads to spare for prefetching.
+        if WIDTH == S::TILE_VECTORS && HEIGHT > 2 && ahead.step > 0 {
+            accumulate(
+                simd,
+                &mut sums,
+                lefts,
+                runs,
+                right,
+                product,
+                #[inline(always)]
+                || {
                     prefetch_far(ahead.address);
                     if ahead.step > 64 {
                         prefetch_far(ahead.address.wrapping_add(64));
                     }
                     ahead.address = ahead.address.wrapping_add(ahead.step);
-                }
-                for (left, sums) in lefts.iter().zip(&mut sums) {
-                    let element = V::splat(simd, *left.wrapping_offset(step));
-                    for (sum, factor) in sums.iter_mut().zip(factors) {
-                        *sum = element.mul_add(factor, *sum);
-                    }
-                }
-                right = right.wrapping_offset(right_pitch);
-            }
+                },
+            );
+        } else {
+            accumulate(simd, &mut sums, lefts, runs, right, product, || ());
         }
         let column = panel * S::TILE_VECTORS * V::LEN;
         let spot = Spot {
@@ -149,4 +148,35 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
         spot.finish(simd, sums, &product.finish, target);
     }
     ahead.address
+}
+
+/// The innermost loop, which calls `meanwhile` at each step of the depth.
+#[inline(always)]
+unsafe fn accumulate<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
+    simd: S,
+    sums: &mut [[V; WIDTH]; HEIGHT],
+    lefts: [*const V::Element; HEIGHT],
+    runs: &[isize],
+    mut right: *const V::Element,
+    &Product {
+        depth, right_pitch, ..
+    }: &Product<'_>,
+    mut meanwhile: impl FnMut(),
+) {
+    for &run in runs {
+        for step in run..run + depth as isize {
+            // SAFETY: the caller's rows have these runs, and its panel a row for each step.
+            unsafe {
+                let factors = load_row::<S, V, WIDTH>(simd, right);
+                for (left, sums) in lefts.iter().zip(&mut *sums) {
+                    let element = V::splat(simd, *left.wrapping_offset(step));
+                    for (sum, factor) in sums.iter_mut().zip(factors) {
+                        *sum = element.mul_add(factor, *sum);
+                    }
+                }
+            }
+            right = right.wrapping_offset(right_pitch);
+            meanwhile();
+        }
+    }
 }

@@ -125,7 +125,7 @@ fn a_long_reduction_adds_a_combining_pass() {
     })
     .unwrap();
     assert!(
-        report.kernel_count() <= 2 && report.arena_bytes < 1 << 20,
+        report.kernel_count() <= 2 && report.buffers.iter().all(|buffer| buffer.bytes < 1024),
         "{report:#?}"
     );
 }
