@@ -70,6 +70,7 @@ impl ModelArguments {
     /// The same, where there is no data to take the sizes of open dimensions from.
     pub fn load_sized(&self) -> Result<(Program, Bindings)> {
         let (program, bindings) = self.load()?;
+        let bindings = program.function().with_default_sizes(&bindings);
         let unbound = open_dimensions(&program)
             .into_iter()
             .filter(|&name| !bindings.contains_key(name));

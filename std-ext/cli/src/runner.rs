@@ -37,7 +37,7 @@ impl Runner {
 
     pub fn report(&self, case: &Case) -> Result<Report> {
         match self {
-            Self::Host(program) => Ok(program.report(&case.bindings)?),
+            Self::Host(program) => Ok(program.session()?.report(&case.inputs())?),
             Self::Qemu(firmware) => Ok(firmware.report().clone()),
         }
     }

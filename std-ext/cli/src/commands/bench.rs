@@ -115,9 +115,13 @@ impl Bench {
                 )
             }
         };
-        let report = runner.report(case)?;
+        let steps = if self.profile {
+            runner.report(case)?.steps
+        } else {
+            Vec::new()
+        };
         let figures = |(step, cost): (usize, Cost)| {
-            let entry = &report.steps[step];
+            let entry = &steps[step];
             StepFigures {
                 step,
                 name: entry.name.clone(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use std::io::Write;
 use tensorplan::report::Report;
-use tensorplan::{Bindings, Dim, Interface, Options, Port};
+use tensorplan::{Interface, Options, Port};
 
 /// Shows a model's inputs, outputs, kernels and memory
 #[derive(Debug, clap::Args)]
@@ -64,9 +64,11 @@ impl Inspect {
                     .report
             }
         };
+        // An output's shape may only be known once the model is traced for these sizes.
+        let function = self.model.blame(program.function().specialize(&bindings))?;
         let inspection = Inspection {
-            inputs: entries(program.inputs(), &bindings)?,
-            outputs: entries(program.outputs(), &bindings)?,
+            inputs: entries(&function.inputs),
+            outputs: entries(&function.outputs),
             report,
         };
         if self.json {
@@ -83,17 +85,15 @@ impl Inspect {
     }
 }
 
-fn entries(ports: &[Port<Dim>], bindings: &Bindings) -> Result<Vec<PortEntry>> {
-    let entry = |port: &Port<Dim>| {
-        Ok(PortEntry {
-            name: port.name.clone(),
-            dtype: port.tensor_type.dtype.name(),
-            shape: port.tensor_type.specialize(bindings)?.shape,
-            scale: port.quantization.map(|quantization| quantization.scale),
-            zero_point: port
-                .quantization
-                .map(|quantization| quantization.zero_point),
-        })
+fn entries(ports: &[Port]) -> Vec<PortEntry> {
+    let entry = |port: &Port| PortEntry {
+        name: port.name.clone(),
+        dtype: port.tensor_type.dtype.name(),
+        shape: port.tensor_type.shape.clone(),
+        scale: port.quantization.map(|quantization| quantization.scale),
+        zero_point: port
+            .quantization
+            .map(|quantization| quantization.zero_point),
     };
     ports.iter().map(entry).collect()
 }

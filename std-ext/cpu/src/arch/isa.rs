@@ -66,35 +66,80 @@ unsafe impl<S, H: Zeroable> Zeroable for On<S, H> {}
 // SAFETY: as for `Zeroable`.
 unsafe impl<S: Copy + 'static, H: Pod> Pod for On<S, H> {}
 
+/// What staging adds to each input element, to make it unsigned.
+pub const INPUT_OFFSET: i32 = 128;
+
 /// Int8 arithmetic in 32-bit lanes. Each lane of an operand is a *word* of
 /// [`Self::DEPTH`] elements, and inputs are *staged* into that form before use.
 pub trait Int8Isa: Isa {
     /// The elements of a word: four bytes, or two `i16`.
     const DEPTH: usize;
-    /// What staging adds to each input element.
-    const INPUT_OFFSET: i32;
 
     /// `sums` plus, in each lane, the dot product of a word of inputs and a word of weights.
     fn dot(self, sums: Self::i32s, inputs: Self::i32s, weights: Self::i32s) -> Self::i32s;
 
-    /// In each lane, the high word of `left · right + 2³¹`, plus `offset`.
-    fn multiply_high(self, left: Self::i32s, right: Self::i32s, offset: Self::i32s) -> Self::i32s;
+    /// In each lane, the high word of the unsigned product.
+    fn multiply_high(self, left: Self::i32s, right: Self::i32s) -> Self::i32s;
 
-    /// `count` elements, at most a vector's lanes, one to a lane.
-    unsafe fn load_bytes(self, source: *const i8, count: usize) -> Self::i32s;
+    /// Saturates four vectors to `i8`, in the order that is quickest.
+    fn pack(self, values: [Self::i32s; 4]) -> Self::i8s;
 
-    /// Saturates the first `count` lanes to `i8`, and stores them.
-    unsafe fn store_bytes(self, values: Self::i32s, target: *mut i8, count: usize);
+    /// From the order of [`Self::pack`] to that of the lanes.
+    fn in_order(self, packed: Self::i8s) -> Self::i8s;
 
-    /// Saturates four whole vectors to `i8`, and stores two at each target.
-    unsafe fn store_four(self, values: [Self::i32s; 4], targets: [*mut i8; 2]);
+    /// The inverse of [`Self::in_order`].
+    fn out_of_order(self, elements: Self::i8s) -> Self::i8s;
 
-    /// Stages `count` adjacent elements, so that neighbours share a word.
-    unsafe fn stage(self, source: *const i8, target: *mut u8, count: usize);
+    /// Gives each lane an unsigned element of `left` and one of `right`, as two `i16`.
+    /// [`Self::pack`] puts the lanes back in the order of the elements.
+    fn unpack(self, left: Self::i8s, right: Self::i8s) -> [Self::i32s; 4];
 
-    /// Stages `count` words, each from the same position of the first [`Self::DEPTH`]
-    /// rows. It may write up to 64 further words, as if the rows went on with `padding`.
-    unsafe fn interleave(self, rows: [*const i8; 4], target: *mut i32, count: usize, padding: i8);
+    /// The same for words, of the elements of the first [`Self::DEPTH`] rows.
+    #[inline(always)]
+    fn interleave(self, rows: [Self::i8s; 4]) -> [Self::i32s; 4] {
+        self.unpack(rows[0], rows[1])
+    }
+
+    /// `count` elements, or a whole vector if that is fewer. Any other lanes are zero.
+    #[inline(always)]
+    unsafe fn load_first(self, source: *const i8, count: usize) -> Self::i8s {
+        // SAFETY: only `count` elements are read.
+        unsafe {
+            if count >= Self::i8s::LEN {
+                return load(self, source);
+            }
+            let mut vector = Self::i8s::splat(self, 0);
+            copy_short(source, vector.as_mut_slice().as_mut_ptr(), count);
+            vector
+        }
+    }
+
+    /// Stores `count` elements, or the whole vector if that is fewer.
+    #[inline(always)]
+    unsafe fn store_first(self, vector: Self::i8s, target: *mut i8, count: usize) {
+        // SAFETY: only `count` elements are written.
+        unsafe {
+            match count >= Self::i8s::LEN {
+                true => store(vector, target),
+                false => copy_short(vector.as_slice().as_ptr(), target, count),
+            }
+        }
+    }
+
+    /// Stages a vector of elements so that neighbours share a word, in `4 / DEPTH` vectors.
+    #[inline(always)]
+    unsafe fn stage(self, elements: Self::i8s, target: *mut u8) {
+        let unsigned = (elements ^ i8::MIN).cast_unsigned();
+        // SAFETY: the caller has room for them.
+        unsafe {
+            if Self::DEPTH == 4 {
+                return store(unsigned, target);
+            }
+            let ((low, high), target) = (unsigned.widen(), target.cast::<u16>());
+            store(low, target);
+            store(high, target.add(Self::u16s::LEN));
+        }
+    }
 }
 
 /// Asks for the cache line at any address, but only as far as the second level.
@@ -140,16 +185,23 @@ pub unsafe fn load_row<S: Simd, V: SimdBase<S>, const N: usize>(
     }
 }
 
-/// The first `count` elements at `source`, at most `N`, followed by `padding`.
+/// Copies fewer than 32 elements without a call, as two pieces that may overlap.
 #[inline(always)]
-pub unsafe fn read_padded<const N: usize>(source: *const i8, count: usize, padding: i8) -> [i8; N] {
-    // SAFETY: only `count` elements are read.
-    unsafe {
-        if count >= N {
-            return source.cast::<[i8; N]>().read();
-        }
-        let mut bytes = [padding; N];
-        bytes.as_mut_ptr().copy_from_nonoverlapping(source, count);
-        bytes
+unsafe fn copy_short(source: *const i8, target: *mut i8, count: usize) {
+    // SAFETY: both pieces lie within the first `count` elements.
+    let pieces = |length: usize| unsafe {
+        target.copy_from_nonoverlapping(source, length);
+        let last = count - length;
+        target
+            .add(last)
+            .copy_from_nonoverlapping(source.add(last), length);
+    };
+    match count {
+        16.. => pieces(16),
+        8.. => pieces(8),
+        4.. => pieces(4),
+        2.. => pieces(2),
+        1 => pieces(1),
+        0 => {}
     }
 }

@@ -13,6 +13,6 @@ mod sets;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use isa::{Int8Isa, Isa, On, load, load_row, prefetch_far, store};
+pub use isa::{INPUT_OFFSET, Int8Isa, Isa, On, load, load_row, prefetch_far, store};
 pub use partial::Part;
 pub use sets::InstructionSet;

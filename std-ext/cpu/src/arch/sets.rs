@@ -21,15 +21,17 @@ pub enum InstructionSet {
 
 /// The kernels of an instruction set; none if this processor lacks it.
 fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
-    let kernels: &[_; 16] = const {
+    let kernels: &[_; 18] = const {
         &joined(&[
             &tile::image_kernels::<Vectors<S>>(),
             &tile::kernels::<Vectors<S>>(),
             &[
+                KernelEntry::of::<int8::Dense<S>>(),
                 KernelEntry::of::<int8::Depthwise<S>>(),
                 KernelEntry::of::<int8::Conv<S>>(),
                 KernelEntry::of::<int8::Add<S>>(),
                 KernelEntry::of::<int8::Pool<S>>(),
+                KernelEntry::of::<int8::Lookup<S>>(),
             ],
         ])
     };

@@ -1,20 +1,19 @@
 //! The convolution and the depthwise convolution, which walk their bands alike.
 
+use super::addition::Addition;
 use super::geometry::{self, Geometry};
-use super::packing::pack;
-use super::requantize::Batch;
+use super::packing::Layer;
+
+use super::runs::Runs;
 use super::staging::Stager;
-use super::tile::{Block, TILE_SUMS};
-use crate::arch::{Int8Isa, On};
+use super::tile::{Block, Pixels};
+use crate::arch::{Int8Isa, On, load};
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use std::{mem::MaybeUninit, ops::Range, slice};
+use std::{ops::Range, slice};
 use tensorplan_core::Result;
-use tensorplan_core::kernel::int8::{ConvHeader, Filters};
+use tensorplan_core::kernel::int8::ConvHeader;
 use tensorplan_core::kernel::{Call, Kernel, Needs, Problem, Room};
-
-/// The vectors of sums that are gathered from tiles before they are requantised.
-const BATCH_SUMS: usize = 4 * TILE_SUMS;
 
 pub type Conv<S> = Banded<S, false>;
 pub type Depthwise<S> = Banded<S, true>;
@@ -29,8 +28,8 @@ pub struct Kind<const DEPTHWISE: bool>(Header);
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Header {
-    conv: ConvHeader,
-    geometry: Geometry,
+    layer: Layer,
+    residual: Addition,
 }
 
 impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
@@ -50,39 +49,24 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
         mut rows: Range<usize>,
         blocks: Range<usize>,
     ) {
-        let Header {
-            conv: header,
-            geometry,
-        } = &self.0.0;
-        let (height, group_blocks) = (
-            header.sweep.rows.output(),
-            geometry.columns.div_ceil(S::TILE_VECTORS),
+        let Layer { conv, geometry, .. } = &self.0.0.layer;
+        let (height, image_elements) = (
+            conv.sweep.rows.output(),
+            conv.sweep.rows.input() * conv.sweep.row_elements(),
         );
         // SAFETY: the operands and the scratch are as `needs` and `accepts` ask.
         unsafe {
-            let stager = Stager::new(simd, header, geometry, call.scratch);
+            let stager = Stager::new(simd, conv, geometry, call.scratch);
             while !rows.is_empty() {
-                let (image, top) = (rows.start / height, rows.start % height);
+                let (image, top) = divide(rows.start, height);
                 let band = top..top + rows.len().min(geometry.band_rows).min(height - top);
-                let image = call
-                    .operand::<i8>(0)
-                    .add(image * header.sweep.rows.input() * header.sweep.row_elements());
-                if DEPTHWISE {
-                    stager.stage_words(image, band.clone());
-                } else {
-                    stager.stage_rows(image, band.clone());
-                }
+                let image = call.operand::<i8>(0).add(image * image_elements);
+                stager.stage::<DEPTHWISE>(image, band.clone());
                 let pixels =
                     rows.start * geometry.width..(rows.start + band.len()) * geometry.width;
-                let (mut group, mut block) =
-                    (blocks.start / group_blocks, blocks.start % group_blocks);
-                for _ in blocks.clone() {
+                for block in blocks.clone() {
+                    let (group, block) = divide(block, geometry.blocks);
                     self.sweep_block(simd, call, group, block * S::TILE_VECTORS, pixels.clone());
-                    (group, block) = if block + 1 == group_blocks {
-                        (group + 1, 0)
-                    } else {
-                        (group, block + 1)
-                    };
                 }
                 rows.start += band.len();
             }
@@ -99,60 +83,100 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
         first_column: usize,
         pixels: Range<usize>,
     ) {
-        let Header {
-            conv: header,
-            geometry,
-        } = &self.0.0;
+        let Header { layer, residual } = &self.0.0;
+        let Layer { conv, geometry, .. } = layer;
         let (lanes, pitch) = (S::i32s::LEN, geometry.groups * geometry.channels);
-        let input_offset = if DEPTHWISE {
-            4 * first_column * lanes
-        } else {
-            group * header.group_channels() * 4 / S::DEPTH
+        let input_offset = match DEPTHWISE {
+            true => 4 * first_column * lanes,
+            false if group == 0 => 0,
+            false => group * conv.group_channels() * 4 / S::DEPTH,
         };
-        let mut sums = MaybeUninit::<[S::i32s; BATCH_SUMS]>::uninit();
-        let sums = sums.as_mut_ptr().cast::<S::i32s>();
-        // SAFETY: as in `convolve`. Only real channels of the band's pixels are stored.
+        let columns = S::TILE_VECTORS.min(geometry.columns - first_column);
+        let channels = (columns * lanes).min(geometry.channels - first_column * lanes);
+        let index = pixels.start * pitch + group * geometry.channels + first_column * lanes;
+        // SAFETY: as in `convolve`. Only real channels of the band's pixels reach the output.
         unsafe {
-            let table =
-                slice::from_raw_parts(call.packed.cast::<u32>(), geometry.words() + pixels.len());
-            let (words, mut offsets) = table.split_at_unchecked(geometry.words());
-            let columns = call.packed.add(geometry.table_bytes()).cast::<i32>();
-            let block = Block {
-                staged: call.scratch.add(input_offset),
-                words,
-                packed: columns
-                    .add((group * geometry.columns + first_column) * geometry.column_lanes::<S>()),
-                columns: S::TILE_VECTORS.min(geometry.columns - first_column),
-            };
-            let rescales = block.packed.add((1 + words.len()) * block.columns * lanes);
-            let mut index = pixels.start * pitch + group * geometry.channels + first_column * lanes;
-            let (output, residual) = (
-                call.operand::<i8>(call.operands.len() - 1),
-                call.operand::<i8>(ConvHeader::RESIDUAL),
+            let block = Block::new::<S>(
+                layer,
+                call.packed,
+                call.scratch.add(input_offset),
+                group,
+                first_column,
             );
-            while !offsets.is_empty() {
-                let mut done = 0;
-                while done < offsets.len() && done * block.columns + TILE_SUMS <= BATCH_SUMS {
-                    done += block.multiply::<S, DEPTHWISE>(
-                        simd,
-                        offsets.get_unchecked(done..),
-                        sums.add(done * block.columns),
-                    );
-                }
-                let batch = Batch {
-                    sums,
-                    rescales,
-                    columns: block.columns,
-                    pixels: done,
-                    channels: (block.columns * lanes).min(geometry.channels - first_column * lanes),
-                    output: output.add(index),
-                    residual: residual.add(index),
+            let offsets = slice::from_raw_parts(
+                call.packed.cast::<u32>().add(geometry.words()),
+                geometry.table_pixels(),
+            );
+            let output = call.operand::<i8>(call.operands.len() - 1).add(index);
+
+            // Tiles store straight to the output where each store is one run of it.
+            let is_direct = conv.residual().is_none()
+                && channels == columns * lanes
+                && (columns == 4 || channels == pitch);
+            let direct = if is_direct {
+                pixels.len() & !(block.granule() - 1)
+            } else {
+                0
+            };
+            let step = if columns == 4 { pitch } else { 4 * lanes };
+            let first = offsets.get_unchecked(..direct);
+            block.compute::<S, DEPTHWISE>(
+                simd,
+                &mut Pixels {
+                    offsets: first,
+                    target: output,
+                    step,
+                },
+            );
+            if direct == pixels.len() {
+                return;
+            }
+
+            let end = (pixels.len() + block.granule() - 1) & !(block.granule() - 1);
+            let (offsets, results) = (
+                offsets.get_unchecked(direct..end),
+                call.scratch.add(geometry.band_bytes).cast(),
+            );
+            block.compute::<S, DEPTHWISE>(
+                simd,
+                &mut Pixels {
+                    offsets,
+                    target: results,
+                    step: 4 * lanes,
+                },
+            );
+            let (count, output) = (pixels.len() - direct, output.add(direct * pitch));
+            if conv.residual().is_some() {
+                let right = call.operand::<i8>(ConvHeader::RESIDUAL).add(index);
+                let runs = Runs {
+                    left: results,
+                    right,
+                    output,
+                    count,
+                    length: channels,
+                    left_pitch: columns * lanes,
                     pitch,
                 };
-                batch.finish(simd, header);
-                (offsets, index) = (offsets.get_unchecked(done..), index + done * pitch);
+                return residual.run(simd, &runs);
+            }
+            for pixel in 0..count {
+                simd.store_first(
+                    load(simd, results.add(pixel * columns * lanes)),
+                    output.add(pixel * pitch),
+                    channels,
+                );
             }
         }
+    }
+}
+
+/// The quotient and the remainder. A small layer would notice the time of a division.
+#[inline(always)]
+fn divide(dividend: usize, divisor: usize) -> (usize, usize) {
+    if dividend < divisor {
+        (0, dividend)
+    } else {
+        (dividend / divisor, dividend % divisor)
     }
 }
 
@@ -172,44 +196,46 @@ unsafe impl<S: Int8Isa, const DEPTHWISE: bool> Kernel for Banded<S, DEPTHWISE> {
         conv.sweep.stand_upright();
         if conv.sweep.is_pointwise() {
             conv.sweep.regroup(1);
-            conv.sweep.regroup(geometry::fold::<S>(&conv, DEPTHWISE));
+            conv.sweep.regroup(geometry::fold::<S>(
+                &conv,
+                DEPTHWISE,
+                conv.sweep.output_pixels(),
+            ));
         }
         Some(Self::new(Kind(Header {
-            conv,
-            geometry: Self::geometry(&conv)?,
+            layer: Layer::new(conv, Self::geometry(&conv)?),
+            residual: Addition::zeroed(),
         })))
     }
 
     fn needs(&self) -> Needs {
-        let Header { conv, geometry } = &self.0.0;
+        let Layer { conv, geometry, .. } = &self.0.0.layer;
         let columns = geometry.groups * geometry.columns;
-        let packed = geometry.table_bytes() + 4 * columns * geometry.column_lanes::<S>();
+
+        let results = geometry.table_pixels() * S::TILE_VECTORS * S::i32s::LEN + S::i8s::LEN;
         let vectors = conv.sweep.output_rows() * geometry.width * columns;
-        // A lone pixel waits on memory for every vector of weights.
-        let per_word = if DEPTHWISE || vectors == columns {
-            3
-        } else {
-            1
-        };
+        let per_word = if DEPTHWISE { 3 } else { 1 };
         Needs {
             extent: geometry.splits * conv.sweep.output_rows(),
             cost: vectors.saturating_mul(per_word * geometry.words() + 8),
-            ..conv.packed_needs(packed, geometry.band_bytes + geometry.spare_bytes)
+            ..conv.packed_needs(geometry.packed_bytes::<S>(), geometry.band_bytes + results)
         }
     }
 
     fn pack(&mut self, _: &Problem<'_>, values: &[&[u8]], packed: &mut [u8]) {
-        let Header { conv, geometry } = &mut self.0.0;
-        let filters = Filters::new(conv, values);
-        conv.tier = filters.tier();
-        pack::<S>(conv, geometry, DEPTHWISE, &filters, packed);
+        let Header { layer, residual } = &mut self.0.0;
+        layer.pack::<S>(DEPTHWISE, values, packed);
+        let conv = &layer.conv;
+        if let Some(addition) = conv.residual() {
+            *residual = Addition::new(*addition.definition(), conv.output_elements());
+        }
     }
 
     fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
-        let Header { conv, geometry } = &self.0.0;
+        let Layer { conv, geometry, .. } = &self.0.0.layer;
         conv.fits(inputs, outputs)
             && Self::geometry(conv) == Some(*geometry)
-            && packed.len() >= geometry.table_bytes()
+            && packed.len() >= geometry.rescales_start
             && geometry
                 .offsets(conv, DEPTHWISE)
                 .zip(packed.as_chunks().0)
@@ -217,19 +243,18 @@ unsafe impl<S: Int8Isa, const DEPTHWISE: bool> Kernel for Banded<S, DEPTHWISE> {
     }
 
     unsafe fn run(&self, call: &Call<'_>, mut range: Range<usize>) -> Result<()> {
-        let Header { conv, geometry } = &self.0.0;
+        let Layer { conv, geometry, .. } = &self.0.0.layer;
         let rows = conv.sweep.output_rows();
-        let all_blocks = 0..geometry.groups * geometry.columns.div_ceil(S::TILE_VECTORS);
         while !range.is_empty() {
             // Take whole splits together, so that they share the staging of each band.
-            let (split, top) = (range.start / rows, range.start % rows);
-            let (splits, bottom) = if top == 0 && range.len() >= rows {
-                (range.len() / rows, rows)
-            } else {
-                (1, rows.min(top + range.len()))
+            let (split, top) = divide(range.start, rows);
+            let (splits, bottom) = match (top, range.len()) {
+                (0, length) if length == geometry.splits * rows => (geometry.splits, rows),
+                (0, length) if length >= rows => (length / rows, rows),
+                (_, length) => (1, rows.min(top + length)),
             };
             let blocks = if geometry.splits == 1 {
-                all_blocks.clone()
+                0..geometry.groups * geometry.blocks
             } else {
                 split..split + splits
             };

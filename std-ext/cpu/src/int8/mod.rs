@@ -3,14 +3,23 @@
 #![allow(unsafe_code)]
 
 mod add;
+mod addition;
+mod channel;
 mod conv;
+mod dense;
 mod geometry;
+mod lookup;
 mod packing;
 mod pool;
 mod requantize;
+mod runs;
+
 mod staging;
 mod tile;
+mod unroll;
 
 pub use add::Add;
 pub use conv::{Conv, Depthwise};
+pub use dense::Dense;
+pub use lookup::Lookup;
 pub use pool::Pool;

@@ -1,76 +1,89 @@
 //! Packs a convolution's constants in the order that its tiles read them.
 //!
-//! The packed bytes are the offset table, and then each block of up to `TILE_VECTORS`
-//! columns. A block is a row of vectors for the biases, one for each word of the
-//! window, and one each for the multipliers, offsets and shifts of the rescales.
+//! The packed bytes are the offset table, the rescales, and then each block of up to
+//! `TILE_VECTORS` columns. A block is a row of vectors for the biases, and one for each word of
+//! the window. The blocks leave no gaps, which would stop the processor's prefetcher.
 
-use super::geometry::{COLUMN_EXTRAS, Geometry};
-use crate::arch::Int8Isa;
+use super::channel::{Channel, channels};
+use super::geometry::Geometry;
+use super::requantize::Form;
+use crate::arch::{INPUT_OFFSET, Int8Isa};
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use tensorplan_core::kernel::int8::{ConvHeader, Filter, Filters};
 
-pub fn pack<S: Int8Isa>(
-    header: &ConvHeader,
-    geometry: &Geometry,
-    depthwise: bool,
-    filters: &Filters<'_>,
-    packed: &mut [u8],
-) {
-    let (table, columns) =
-        bytemuck::cast_slice_mut::<_, i32>(packed).split_at_mut(geometry.table_bytes() / 4);
-    table
-        .iter_mut()
-        .zip(geometry.offsets(header, depthwise))
-        .for_each(|(entry, offset)| *entry = offset as i32);
+/// What describes a packed convolution.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Layer {
+    pub conv: ConvHeader,
+    pub geometry: Geometry,
+    /// Packing settles it.
+    pub form: Form,
+}
 
-    let (lanes, column_lanes) = (S::i32s::LEN, geometry.column_lanes::<S>());
-    let group_filters = geometry.channels / geometry.fold;
-    for (group, columns) in columns
-        .chunks_exact_mut(geometry.columns * column_lanes)
-        .enumerate()
-    {
-        for (index, block) in columns
-            .chunks_mut(S::TILE_VECTORS * column_lanes)
-            .enumerate()
-        {
-            let row_lanes = block.len() / (geometry.words() + COLUMN_EXTRAS);
-            for (lane, channel) in (index * S::TILE_VECTORS * lanes..geometry.channels)
-                .take(row_lanes)
-                .enumerate()
-            {
-                let filter =
-                    filters.get(group * group_filters + channel % group_filters, header.tier);
-                let pixel = channel / group_filters;
+impl Layer {
+    pub fn new(conv: ConvHeader, geometry: Geometry) -> Self {
+        Self {
+            conv,
+            geometry,
+            form: Form::SCALAR,
+        }
+    }
+
+    /// `values` are the bytes of the convolution's inputs.
+    pub fn pack<S: Int8Isa>(&mut self, depthwise: bool, values: &[&[u8]], packed: &mut [u8]) {
+        let Self { conv, geometry, .. } = &*self;
+        let (form, channels) = channels(conv, &Filters::new(conv, values));
+        let (front, weights) =
+            bytemuck::cast_slice_mut::<_, i32>(packed).split_at_mut(geometry.weights_start / 4);
+        let (table, rescales) = front.split_at_mut(geometry.rescales_start / 4);
+        table
+            .iter_mut()
+            .zip(geometry.offsets(conv, depthwise))
+            .for_each(|(entry, offset)| *entry = offset as i32);
+
+        let (lanes, group_filters) = (S::i32s::LEN, geometry.channels / geometry.fold);
+        for group in 0..geometry.groups {
+            for lane in 0..geometry.channels {
+                let Channel { filter, rescale } =
+                    &channels[group * group_filters + lane % group_filters];
+                let column = group * geometry.columns + lane / lanes;
+                rescale.write_lane::<S>(
+                    &mut rescales[column * geometry.rescale_step..],
+                    lane % lanes,
+                );
+
+                let earlier = lane / lanes % S::TILE_VECTORS;
+                let row_lanes =
+                    S::TILE_VECTORS.min(geometry.columns - (lane / lanes - earlier)) * lanes;
+                let first = (column - earlier) * geometry.column_lanes::<S>()
+                    + earlier * lanes
+                    + lane % lanes;
+                let mut rows = weights[first..].iter_mut().step_by(row_lanes);
                 let words = (0..geometry.segments).flat_map(|segment| {
-                    (0..geometry.segment_words).map(move |word| match depthwise {
-                        true => pack_word::<S>(|element| {
-                            vertical_weight::<S>(header, &filter, segment, element)
-                        }),
-                        false => pack_word::<S>(|element| {
-                            folded_weight(
-                                header,
-                                &filter,
-                                pixel,
-                                segment,
-                                S::DEPTH * word + element,
-                            )
-                        }),
+                    (0..geometry.segment_words).map(move |word| (segment, word))
+                });
+                let words = words.map(|(segment, word)| {
+                    pack_word::<S>(|element| match depthwise {
+                        true => vertical_weight::<S>(conv, filter, segment, element),
+                        false => folded_weight(
+                            conv,
+                            filter,
+                            lane / group_filters,
+                            segment,
+                            S::DEPTH * word + element,
+                        ),
                     })
                 });
-                let rescale = [
-                    filter.rescale.multiplier,
-                    filter.rescale.offset,
-                    filter.rescale.shift,
-                ];
-                let values = [filter.bias_for(S::INPUT_OFFSET)]
+                [filter.bias_for(INPUT_OFFSET)]
                     .into_iter()
                     .chain(words)
-                    .chain(rescale);
-                values
-                    .enumerate()
-                    .for_each(|(row, value)| block[row * row_lanes + lane] = value);
+                    .zip(&mut rows)
+                    .for_each(|(value, entry)| *entry = value);
             }
         }
+        self.form = form;
     }
 }
 

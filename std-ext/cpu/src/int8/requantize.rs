@@ -1,266 +1,144 @@
-//! From sums to outputs, a vector at a time. The core's `Rescale` has the arithmetic.
+//! From sums to outputs in six instructions, bit for bit as TensorFlow Lite has them.
+//!
+//! It takes `h = (x·M + 2³⁰) >> 31`, and divides `h` by `2ʳ`, rounding half away from zero.
+//!
+//! - If `2ᵗ` is the greatest power of two in `M`, and `K` is an odd multiple of `2³⁰⁻ᵗ`, the low
+//!   word of `K·2M` is 2³¹. So the high word of `(x + K)·2M` is `h` plus a constant, already
+//!   rounded. `K` joins the bias, and is large enough to make the product unsigned.
+//! - The division is `(h + 2ʳ⁻¹ − [h < 0]) >> r`. The constant and the zero point join `2ʳ⁻¹`.
+//! - When the clamp removes everything below the zero point, the sign is moot.
 
 use crate::arch::{Int8Isa, load};
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use tensorplan_core::descriptor::QuantizedAdd;
-use tensorplan_core::fixed_point::OutputRange;
-use tensorplan_core::kernel::int8::{Addition, ConvHeader, ProvedAdd, Rescale, Tier};
+use std::ops::RangeInclusive;
+use tensorplan_core::fixed_point::{Multiplier, OutputRange, multiply_q31};
 
-/// A [`Rescale`] for each lane.
-#[derive(Clone, Copy)]
-struct Rescales<S: Int8Isa> {
-    multiplier: S::i32s,
-    offset: S::i32s,
-    shift: S::i32s,
+/// What a layer's requantising takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Form(u64);
+
+impl Form {
+    /// Some channel has no [`Rescale`], so all go an element at a time.
+    pub const SCALAR: Self = Self(0);
+    /// All of a [`Rescale`], and a clamp.
+    pub const SIGNED: Self = Self(1);
+    /// No gain, no sign, and no clamp but saturation.
+    pub const RECTIFIED: Self = Self(2);
 }
 
-impl<S: Int8Isa> Rescales<S> {
-    #[inline(always)]
-    fn splat(
-        simd: S,
-        Rescale {
-            multiplier,
-            offset,
-            shift,
-        }: Rescale,
-    ) -> Self {
-        let splat = S::i32s::splat;
-        Self {
-            multiplier: splat(simd, multiplier),
-            offset: splat(simd, offset),
-            shift: splat(simd, shift),
+/// The constants for one channel, or for each lane of a vector.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Rescale<T = i32>(pub [T; RESCALE_WORDS]);
+
+/// `2M`; the offset; `r`; the offset high word at which `h` is zero; and a shift to the left,
+/// for multipliers from one up.
+pub const RESCALE_WORDS: usize = 5;
+
+impl Rescale {
+    /// The rescale that is exact for these sums, and what must first be added to them.
+    pub fn new(
+        multiplier: Multiplier,
+        zero_point: i8,
+        sums: RangeInclusive<i64>,
+    ) -> Option<(Self, i32)> {
+        let Multiplier { mantissa, exponent } = multiplier;
+        if mantissa < 0 || !(-31..30).contains(&exponent) {
+            return None;
         }
+        let (gain, shift) = (exponent.max(0), -exponent.min(0));
+        let gained = |sum: i64| i32::try_from(i64::from(i32::try_from(sum).ok()?) << gain).ok();
+        let (least, greatest) = (gained(*sums.start())?, gained(*sums.end())?);
+        // A gain leaves the sum's low bits zero. If the unit is among them, nothing is rounded.
+        let unit = 1 << 30u32.saturating_sub(mantissa.trailing_zeros());
+        let odd = if unit < 1 << 30 {
+            unit >> gain << gain
+        } else {
+            0
+        };
+        let key = [1 << 30, 3 << 30]
+            .map(|base: i64| base + odd)
+            .into_iter()
+            .find(|key| {
+                key + i64::from(least) >= 0 && key + i64::from(greatest) <= u32::MAX.into()
+            })?;
+        let zero = (i64::from(zero_point) << shift) + (1 << shift >> 1);
+        let total = |sum| i32::try_from(i64::from(multiply_q31(sum, mantissa)) + zero).ok();
+        total(least)
+            .filter(|&total| total > i32::MIN)
+            .and(total(greatest))?;
+        let offset = zero - ((key * i64::from(mantissa)) >> 31);
+        let sign_change = if shift > 0 {
+            zero.clamp(i32::MIN.into(), i32::MAX.into()) as i32
+        } else {
+            i32::MIN
+        };
+        Some((
+            Self([mantissa << 1, offset as i32, shift, sign_change, gain]),
+            (key >> gain) as i32,
+        ))
+    }
+
+    /// The rescale that gives `value` for every sum.
+    pub fn constant(value: i8) -> Self {
+        Self([0, value.into(), 0, i32::MIN, 0])
+    }
+
+    /// The multiplier as it is, for [`Form::SCALAR`].
+    pub fn scalar(Multiplier { mantissa, exponent }: Multiplier) -> Self {
+        Self([mantissa, exponent, 0, 0, 0])
+    }
+
+    /// Writes one lane of a vector's rescales, as [`load_rescale`] reads them.
+    pub fn write_lane<S: Int8Isa>(&self, packed: &mut [i32], lane: usize) {
+        for (row, word) in self.0.into_iter().enumerate() {
+            packed[row * S::i32s::LEN + lane] = word;
+        }
+    }
+
+    pub fn has_gain(&self) -> bool {
+        self.0[4] > 0
+    }
+
+    #[inline(always)]
+    pub fn splat<S: Int8Isa>(&self, simd: S) -> Rescale<S::i32s> {
+        let mut vectors = [S::i32s::splat(simd, 0); RESCALE_WORDS];
+        for (vector, word) in vectors.iter_mut().zip(self.0) {
+            *vector = S::i32s::splat(simd, word);
+        }
+        Rescale(vectors)
     }
 }
 
-/// Applies each rescale to its own vector. The chain of dependent instructions is long,
-/// so the vectors go through it side by side.
+/// The rescales of a vector's lanes.
 #[inline(always)]
-fn rescale<S: Int8Isa, const SIGNED: bool, const N: usize>(
+pub unsafe fn load_rescale<S: Int8Isa>(simd: S, first: *const i32) -> Rescale<S::i32s> {
+    let mut vectors = [S::i32s::splat(simd, 0); RESCALE_WORDS];
+    for (row, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: the caller has the rows there.
+        *vector = unsafe { load(simd, first.add(row * S::i32s::LEN)) };
+    }
+    Rescale(vectors)
+}
+
+/// The results have their zero point, and are still to be saturated and clamped.
+#[inline(always)]
+pub fn rescale<S: Int8Isa, const SIGNED: bool>(
     simd: S,
-    rescales: &[Rescales<S>; N],
-    sums: [S::i32s; N],
-) -> [S::i32s; N] {
-    let mut results = sums;
-    for (result, rescale) in results.iter_mut().zip(rescales) {
-        *result = simd.multiply_high(*result, rescale.multiplier, rescale.offset);
+    rescale: &Rescale<S::i32s>,
+    sums: S::i32s,
+) -> S::i32s {
+    let Rescale([multiplier, offset, shift, sign_change, gain]) = *rescale;
+    let total = simd.multiply_high(if SIGNED { sums << gain } else { sums }, multiplier) + offset;
+    match SIGNED {
+        true => total.simd_lt(sign_change).select(total - 1, total) >> shift,
+        false => total >> shift,
     }
-    for ((result, rescale), sums) in results.iter_mut().zip(rescales).zip(sums) {
-        *result = (*result + if SIGNED { sums + (sums >> 31) } else { sums }) >> rescale.shift;
-    }
-    results
 }
 
 #[inline(always)]
-fn clamp<S: Int8Isa, const N: usize>(values: &mut [S::i32s; N], range: OutputRange) {
-    for value in values {
-        *value = value.max(i32::from(range.min)).min(i32::from(range.max));
-    }
-}
-
-/// An add of vectors of `i8` values. The results still have to be saturated.
-#[inline(always)]
-pub fn add<S: Int8Isa, const N: usize>(
-    simd: S,
-    proved: &ProvedAdd,
-    range: OutputRange,
-    [coarse, mut fine]: [[S::i32s; N]; 2],
-) -> [S::i32s; N] {
-    const BITS: u32 = QuantizedAdd::FRACTION_BITS;
-    for fine in &mut fine {
-        *fine = (*fine << BITS) + proved.fine_offset;
-    }
-    let mut sums =
-        rescale::<S, true, N>(simd, &[Rescales::splat(simd, proved.fine_rescale); N], fine);
-    for (sum, coarse) in sums.iter_mut().zip(coarse) {
-        *sum += (coarse << (BITS - 1)) + proved.coarse_offset;
-    }
-    let mut results = rescale::<S, true, N>(simd, &[Rescales::splat(simd, proved.output); N], sums);
-    if !range.is_full() {
-        clamp::<S, N>(&mut results, range);
-    }
-    results
-}
-
-/// The sums of some pixels for one block of columns, and where their results go.
-pub struct Batch<S: Int8Isa> {
-    /// Column by column within each pixel.
-    pub sums: *const S::i32s,
-    /// The block's rows of multipliers, offsets and shifts.
-    pub rescales: *const i32,
-    pub columns: usize,
-    pub pixels: usize,
-    /// The lanes of a pixel that are real channels.
-    pub channels: usize,
-    /// The first pixel's results, and the residual for them. Pixels are `pitch` apart.
-    pub output: *mut i8,
-    pub residual: *const i8,
-    pub pitch: usize,
-}
-
-/// `N` adjacent vectors of sums, taken again and again at a fixed distance.
-struct Walk<S: Int8Isa, const N: usize> {
-    rescales: [Rescales<S>; N],
-    /// The first vector of sums, and the distance to the next `N`.
-    sums: [usize; 2],
-    /// Where each vector's results go, and the distance to the next `N`.
-    outputs: [usize; N],
-    output_step: usize,
-    rounds: usize,
-    /// The lanes of each vector that are real channels.
-    count: usize,
-}
-
-impl<S: Int8Isa> Batch<S> {
-    /// Requantises the sums, adds the residual, and stores the results.
-    #[inline(always)]
-    pub unsafe fn finish(&self, simd: S, header: &ConvHeader) {
-        let lanes = S::i32s::LEN;
-        let is_proved = header
-            .residual()
-            .is_none_or(|addition| addition.proved((), ()).is_some());
-        // SAFETY: the caller's pointers are valid for all pixels and channels.
-        unsafe {
-            if header.tier == Tier::GENERAL || !is_proved {
-                return self.finish_general(header);
-            }
-            // Four vectors at a time, where each two of them are adjacent in the output.
-            let pairs_adjoin = self.columns.is_multiple_of(2) || self.pitch == lanes;
-            let mut done = 0;
-            if pairs_adjoin && self.channels == self.columns * lanes {
-                let shift = self.columns.trailing_zeros();
-                let mut walk = Walk {
-                    rescales: [self.load_rescales(simd, 0); 4],
-                    sums: [0, 4],
-                    outputs: [0; 4],
-                    output_step: (4 >> shift) * self.pitch,
-                    rounds: self.pixels * self.columns / 4,
-                    count: lanes,
-                };
-                for vector in 1..4 {
-                    let column = vector & (self.columns - 1);
-                    walk.rescales[vector] = self.load_rescales(simd, column);
-                    walk.outputs[vector] = (vector >> shift) * self.pitch + column * lanes;
-                }
-                self.walk(simd, header, &walk);
-                done = (4 * walk.rounds) >> shift;
-            }
-            for column in 0..if done < self.pixels { self.columns } else { 0 } {
-                let walk = Walk {
-                    rescales: [self.load_rescales(simd, column)],
-                    sums: [done * self.columns + column, self.columns],
-                    outputs: [done * self.pitch + column * lanes],
-                    output_step: self.pitch,
-                    rounds: self.pixels - done,
-                    count: lanes.min(self.channels - column * lanes),
-                };
-                self.walk(simd, header, &walk);
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn load_rescales(&self, simd: S, column: usize) -> Rescales<S> {
-        let row = self.columns * S::i32s::LEN;
-        // SAFETY: three rows of rescales end each packed block.
-        unsafe {
-            let first = self.rescales.add(column * S::i32s::LEN);
-            Rescales {
-                multiplier: load(simd, first),
-                offset: load(simd, first.add(row)),
-                shift: load(simd, first.add(2 * row)),
-            }
-        }
-    }
-
-    /// Picks the loop for the header, so that none has a test inside.
-    #[inline(always)]
-    unsafe fn walk<const N: usize>(&self, simd: S, header: &ConvHeader, walk: &Walk<S, N>) {
-        let range = header.output;
-        // SAFETY: as in `finish`.
-        unsafe {
-            match header.residual() {
-                Some(&addition) => self.store::<true, N>(simd, walk, Some(range), Some(addition)),
-                None if !range.is_full() => self.store::<true, N>(simd, walk, Some(range), None),
-                None if header.tier == Tier::SIGNED => {
-                    self.store::<true, N>(simd, walk, None, None)
-                }
-                None => self.store::<false, N>(simd, walk, None, None),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store<const SIGNED: bool, const N: usize>(
-        &self,
-        simd: S,
-        walk: &Walk<S, N>,
-        range: Option<OutputRange>,
-        addition: Option<Addition>,
-    ) {
-        for round in 0..walk.rounds {
-            let index = round * walk.output_step;
-            // SAFETY: as in `finish`.
-            unsafe {
-                let sums = self
-                    .sums
-                    .add(walk.sums[0] + round * walk.sums[1])
-                    .cast::<[S::i32s; N]>()
-                    .read();
-                let mut results = rescale::<S, SIGNED, N>(simd, &walk.rescales, sums);
-                if let Some(range) = range {
-                    clamp::<S, N>(&mut results, range);
-                }
-                if let Some(addition) = &addition {
-                    let mut residuals = results;
-                    for (residual, offset) in residuals.iter_mut().zip(walk.outputs) {
-                        *residual = simd.load_bytes(self.residual.add(index + offset), walk.count);
-                    }
-                    if let Some((proved, inputs)) = addition.proved(results, residuals) {
-                        results = add(simd, proved, addition.definition().output, inputs);
-                    }
-                }
-                let output = self.output.add(index);
-                match (&results[..], &walk.outputs[..]) {
-                    (&[a, b, c, d], &[first, _, third, _]) => {
-                        simd.store_four([a, b, c, d], [output.add(first), output.add(third)])
-                    }
-                    _ => simd.store_bytes(results[0], output.add(walk.outputs[0]), walk.count),
-                }
-            }
-        }
-    }
-
-    /// The same an element at a time, for constants that have no short form.
-    #[cold]
-    #[inline(never)]
-    unsafe fn finish_general(&self, header: &ConvHeader) {
-        let row = self.columns * S::i32s::LEN;
-        for channel in 0..self.channels {
-            // SAFETY: as in `finish`.
-            unsafe {
-                let [multiplier, offset, shift] =
-                    [0, 1, 2].map(|index| *self.rescales.add(index * row + channel));
-                let rescale = Rescale {
-                    multiplier,
-                    offset,
-                    shift,
-                };
-                for pixel in 0..self.pixels {
-                    let (sum, index) = (
-                        *self.sums.cast::<i32>().add(pixel * row + channel),
-                        pixel * self.pitch + channel,
-                    );
-                    let own = match header.tier {
-                        Tier::GENERAL => rescale.apply_general(sum, header.output),
-                        _ => header.output.clamp(rescale.apply(sum)),
-                    };
-                    let add = |addition: &Addition| {
-                        addition.definition().apply(own, *self.residual.add(index))
-                    };
-                    *self.output.add(index) = header.residual().map_or(own, add);
-                }
-            }
-        }
-    }
+pub fn clamp<S: Int8Isa>(values: S::i8s, range: OutputRange) -> S::i8s {
+    values.max(range.min).min(range.max)
 }
