@@ -8,7 +8,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use tensorplan::cpu::{Cpu, InstructionSet};
-use tensorplan::{Bindings, Device, Dim, Program};
+use tensorplan::{Bindings, CompiledProgram, Device, Dim, Interface, Options, Precision, Program};
 use tensorplan_core::Chip;
 
 /// Checks, fuses and memory-plans a tensor program, and runs it on this machine or
@@ -50,6 +50,9 @@ pub struct ModelArguments {
     /// The size of an open dimension
     #[arg(long = "dim", value_name = "NAME=N", value_parser = parse_dimension)]
     dimensions: Vec<(String, usize)>,
+    /// For the factors of f32 products on a host: f32, tf32, f16 or bf16
+    #[arg(long, default_value = "f32", value_parser = parse_precision)]
+    pub precision: Precision,
 }
 
 impl ModelArguments {
@@ -81,6 +84,23 @@ impl ModelArguments {
             self.path.display()
         );
         Ok((program, bindings))
+    }
+
+    pub fn compile(&self, program: &Program, device: &Device) -> Result<CompiledProgram> {
+        let options = Options {
+            precision: self.precision,
+            ..Options::new(Interface::Host)
+        };
+        Ok(program.compile_with(device, options)?)
+    }
+
+    /// The options for a chip, where products keep their precision.
+    pub fn firmware_options(&self) -> Result<Options> {
+        anyhow::ensure!(
+            self.precision == Precision::F32,
+            "--precision is for hosts; firmware computes in the model's own dtypes"
+        );
+        Ok(Options::new(Interface::Firmware))
     }
 
     /// Names the model in an error.
@@ -169,6 +189,16 @@ pub fn parse_target(name: &str) -> Result<DeviceName, String> {
 pub fn parse_chip(name: &str) -> Result<Chip, String> {
     Chip::named(name)
         .ok_or_else(|| format!("the chips are {}", Chip::ALL.map(Chip::name).join(", ")))
+}
+
+fn parse_precision(name: &str) -> Result<Precision, &'static str> {
+    match name {
+        "f32" => Ok(Precision::F32),
+        "tf32" => Ok(Precision::Tf32),
+        "f16" => Ok(Precision::F16),
+        "bf16" => Ok(Precision::Bf16),
+        _ => Err("expected f32, tf32, f16 or bf16"),
+    }
 }
 
 fn parse_dimension(argument: &str) -> Result<(String, usize), String> {

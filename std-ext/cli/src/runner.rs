@@ -1,6 +1,6 @@
 //! Runs a case on a host device or in QEMU, behind one interface.
 
-use crate::arguments::{DeviceArguments, DeviceName};
+use crate::arguments::{DeviceArguments, DeviceName, ModelArguments};
 use crate::inputs::Case;
 use crate::qemu::Firmware;
 use anyhow::Result;
@@ -24,12 +24,13 @@ pub struct TracedStep {
 }
 
 impl Runner {
-    pub fn new(case: &Case, device: &DeviceArguments) -> Result<Self> {
+    pub fn new(model: &ModelArguments, case: &Case, device: &DeviceArguments) -> Result<Self> {
         Ok(match device.device {
             DeviceName::Host(name) => {
-                Self::Host(case.program.compile(&name.open(device.threads)?)?)
+                Self::Host(model.compile(&case.program, &name.open(device.threads)?)?)
             }
             DeviceName::Chip(chip) => {
+                model.firmware_options()?;
                 Self::Qemu(Firmware::new(&case.program, &case.bindings, chip)?.into())
             }
         })

@@ -84,7 +84,7 @@ impl Bench {
     fn measure(&self, case: &Case) -> Result<Figures> {
         let start = Instant::now();
         self.model.load()?;
-        let runner = Runner::new(case, &self.device)?;
+        let runner = Runner::new(&self.model, case, &self.device)?;
         let (totals, costs): (_, Vec<_>) = match &runner {
             Runner::Host(program) => {
                 let totals = time(program, case, start)?;

@@ -5,8 +5,8 @@ use crate::arguments::{ModelArguments, parse_chip};
 use anyhow::Result;
 use std::io::Write;
 use std::path::PathBuf;
+use tensorplan::Options;
 use tensorplan::formats::write_all;
-use tensorplan::{Interface, Options};
 use tensorplan_compiler::emit;
 use tensorplan_core::Chip;
 
@@ -44,7 +44,7 @@ impl Compile {
         let options = Options {
             max_ram: self.max_ram,
             preserve_inputs: self.preserve_inputs,
-            ..Options::new(Interface::Firmware)
+            ..self.model.firmware_options()?
         };
         let compiled = self.model.blame(tensorplan_build::compile_firmware(
             program.function(),

@@ -5,8 +5,8 @@ use crate::arguments::{DeviceName, ModelArguments, parse_target};
 use anyhow::Result;
 use serde::Serialize;
 use std::io::Write;
+use tensorplan::Port;
 use tensorplan::report::Report;
-use tensorplan::{Interface, Options, Port};
 
 /// Shows a model's inputs, outputs, kernels and memory
 #[derive(Debug, clap::Args)]
@@ -46,15 +46,12 @@ impl Inspect {
         let (program, bindings) = self.model.load_sized()?;
         let report = match self.target {
             DeviceName::Host(name) => {
-                let device = name.open(None)?;
-                self.model.blame(
-                    program
-                        .compile(&device)
-                        .and_then(|compiled| compiled.report(&bindings)),
-                )?
+                let compiled = self.model.compile(&program, &name.open(None)?);
+                self.model
+                    .blame(compiled.and_then(|compiled| Ok(compiled.report(&bindings)?)))?
             }
             DeviceName::Chip(_) => {
-                let options = Options::new(Interface::Firmware);
+                let options = self.model.firmware_options()?;
                 self.model
                     .blame(tensorplan_build::compile_firmware(
                         program.function(),

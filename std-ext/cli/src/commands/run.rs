@@ -33,9 +33,9 @@ pub struct Run {
 impl Run {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
         let case = self.inputs.read(&self.model)?;
-        let mut outputs = self
-            .model
-            .blame(Runner::new(&case, &self.device).and_then(|runner| runner.run(&case)))?;
+        let mut outputs = self.model.blame(
+            Runner::new(&self.model, &case, &self.device).and_then(|runner| runner.run(&case)),
+        )?;
         let mut ports = case.program.outputs().to_vec();
         for (port, output) in ports.iter_mut().zip(&mut outputs) {
             if let Some(quantization) = port.quantization.take_if(|_| self.dequantize) {

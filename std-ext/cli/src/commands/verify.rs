@@ -6,7 +6,7 @@ use crate::runner::Runner;
 use anyhow::{Result, bail};
 use std::io::Write;
 
-use tensorplan::{Array, Device, Scalar};
+use tensorplan::{Array, Device, Precision, Scalar};
 
 /// Compares a device with given outputs, or else with the portable kernels
 #[derive(Debug, clap::Args)]
@@ -31,10 +31,12 @@ pub struct Verify {
 impl Verify {
     pub fn execute(self, out: &mut dyn Write) -> Result<()> {
         let case = self.inputs.read_or_invent(&self.model)?;
-        let runner = self.model.blame(Runner::new(&case, &self.device))?;
+        let runner = self
+            .model
+            .blame(Runner::new(&self.model, &case, &self.device))?;
         let portable = || {
             self.model
-                .blame(case.program.compile(&Device::portable()))
+                .blame(self.model.compile(&case.program, &Device::portable()))
                 .map(Runner::Host)
         };
         let outputs = self.model.blame(runner.run(&case))?;
@@ -70,7 +72,12 @@ impl Verify {
     /// Prints the tolerance and the worst error, and counts the values outside the tolerance.
     fn compare(&self, got: &Array, expected: &Array, out: &mut dyn Write) -> Result<usize> {
         let (rtol, atol) = match got.dtype() {
-            dtype if dtype.is_narrow_float() => (1e-2, 1e-3),
+            dtype
+                if dtype.is_narrow_float()
+                    || dtype.is_float() && self.model.precision != Precision::F32 =>
+            {
+                (1e-2, 1e-3)
+            }
             dtype if dtype.is_float() || dtype.is_complex() => (1e-4, 1e-5),
             _ => (0.0, 0.0),
         };

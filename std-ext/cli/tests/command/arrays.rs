@@ -1,7 +1,7 @@
 //! Arrays, archives and raw bytes; dtypes, shapes and quantisation.
 
 use crate::echo::{Echo, expected, reals};
-use tensorplan::{Array, DType, Element, Program, npy, shape};
+use tensorplan::{Array, DType, Element, Program, Tensor, npy, shape};
 
 fn save<T: Element>(echo: &Echo, elements: &[T], shape: &[usize]) {
     npy::save(
@@ -154,4 +154,30 @@ fn invented_ids_lie_in_their_table_and_invented_masks_hide_nothing() {
         .fails("verify ids.tpp", &["pass --dim batch=N --dim length=N"]);
     echo.0
         .succeeds("verify ids.tpp --dim batch=2 --dim length=64");
+}
+
+#[test]
+fn precision_rounds_the_factors_of_products_on_hosts_only() {
+    let echo = Echo::new();
+    let program = Program::trace(|program| {
+        let weights = Tensor::new(&[1.0f32 + 1.0 / 1024.0, 1.0, 0.0, 0.0], &[2, 2])?;
+        let product = program.input("x", DType::F32, [1, 2])?.matmul(&weights)?;
+        program.output("y", &product);
+        Ok(())
+    });
+    program
+        .unwrap()
+        .save(echo.0.0.path().join("echo.tpp"))
+        .unwrap();
+    echo.given("1024,0");
+    for (precision, first) in [("f32", 1025.0), ("f16", 1025.0), ("bf16", 1024.0)] {
+        assert_eq!(
+            echo.values(&format!("text.csv --precision {precision}")),
+            [first, 1024.0]
+        );
+    }
+    echo.refuses(
+        "text.csv --precision f16 --device qemu:cortex-m4",
+        &["--precision is for hosts"],
+    );
 }
