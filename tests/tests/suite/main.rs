@@ -8,6 +8,7 @@ mod damaged_models;
 mod descriptors;
 mod errors;
 mod fusion;
+mod host_int8_kernels;
 mod image_layers;
 mod int8_kernels;
 mod known_faults;
