@@ -12,9 +12,11 @@ use tensorplan_core::kernel::{KernelEntry, Target};
 use tensorplan_core::plan::{Job, Run};
 use tensorplan_core::tensor::MAX_RANK;
 
-/// The least cost of a step that is worth sharing among threads that are awake.
-const SHARED_STEP_COST: u64 = 30_000;
-
+/// The least cost of a step that is shared among threads that are awake. It is low, because a step
+/// that one thread does alone draws the others' rows out of their caches.
+const SHARED_STEP_COST: u64 = 5_000;
+/// The least cost of a step that gains from sharing by itself.
+const LARGE_STEP_COST: u64 = 30_000;
 /// The least cost of such steps, in one run, that is worth waking threads for.
 const SHARED_RUN_COST: u64 = 100_000;
 
@@ -105,7 +107,7 @@ impl Target for Cpu {
                 .steps()
                 .iter()
                 .map(|step| step.cost)
-                .filter(|&cost| cost >= SHARED_STEP_COST);
+                .filter(|&cost| cost >= LARGE_STEP_COST);
             shared.fold(0, u64::saturating_add) >= SHARED_RUN_COST
         };
         // While another run leads the team, the cores are busy anyway.
