@@ -112,25 +112,20 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
         }
         let runs = product.offsets.map_or(&[0][..], |offsets| offsets.runs);
         // Narrower tiles have no loads to spare for prefetching.
-        if WIDTH == S::TILE_VECTORS && HEIGHT > 2 && ahead.step > 0 {
-            accumulate(
-                simd,
-                &mut sums,
-                lefts,
-                runs,
-                right,
-                product,
-                #[inline(always)]
-                || {
-                    prefetch_far(ahead.address);
-                    if ahead.step > 64 {
-                        prefetch_far(ahead.address.wrapping_add(64));
-                    }
-                    ahead.address = ahead.address.wrapping_add(ahead.step);
-                },
-            );
+        match if WIDTH == S::TILE_VECTORS && HEIGHT > 2 {
+            ahead.step
         } else {
-            accumulate(simd, &mut sums, lefts, runs, right, product, || ());
+            0
+        } {
+            0 => accumulate::<S, V, HEIGHT, WIDTH, 0>(
+                simd, &mut sums, lefts, runs, right, product, &mut ahead,
+            ),
+            1..=64 => accumulate::<S, V, HEIGHT, WIDTH, 1>(
+                simd, &mut sums, lefts, runs, right, product, &mut ahead,
+            ),
+            _ => accumulate::<S, V, HEIGHT, WIDTH, 2>(
+                simd, &mut sums, lefts, runs, right, product, &mut ahead,
+            ),
         }
         let column = panel * S::TILE_VECTORS * V::LEN;
         let spot = Spot {
@@ -150,9 +145,15 @@ unsafe fn tile<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>
     ahead.address
 }
 
-/// The innermost loop, which calls `meanwhile` at each step of the depth.
+/// The innermost loop, which prefetches `LINES` at each step. A branch in it would make LLVM spill.
 #[inline(always)]
-unsafe fn accumulate<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
+unsafe fn accumulate<
+    S: Isa,
+    V: SimdFloat<S>,
+    const HEIGHT: usize,
+    const WIDTH: usize,
+    const LINES: usize,
+>(
     simd: S,
     sums: &mut [[V; WIDTH]; HEIGHT],
     lefts: [*const V::Element; HEIGHT],
@@ -161,13 +162,17 @@ unsafe fn accumulate<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: 
     &Product {
         depth, right_pitch, ..
     }: &Product<'_>,
-    mut meanwhile: impl FnMut(),
+    ahead: &mut Ahead,
 ) {
     for &run in runs {
         for step in run..run + depth as isize {
             // SAFETY: the caller's rows have these runs, and its panel a row for each step.
             unsafe {
                 let factors = load_row::<S, V, WIDTH>(simd, right);
+                (0..LINES).for_each(|line| prefetch_far(ahead.address.wrapping_add(64 * line)));
+                ahead.address = ahead
+                    .address
+                    .wrapping_add(if LINES > 0 { ahead.step } else { 0 });
                 for (left, sums) in lefts.iter().zip(&mut *sums) {
                     let element = V::splat(simd, *left.wrapping_offset(step));
                     for (sum, factor) in sums.iter_mut().zip(factors) {
@@ -176,7 +181,6 @@ unsafe fn accumulate<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: 
                 }
             }
             right = right.wrapping_offset(right_pitch);
-            meanwhile();
         }
     }
 }
