@@ -8,6 +8,7 @@ mod evaluation;
 mod indexing;
 mod joining;
 mod kernel;
+mod known;
 mod matrices;
 mod normalization;
 mod operators;

@@ -1,6 +1,6 @@
 //! The tensor itself: a handle on the record of how it is made.
 
-use super::sizes::Known;
+use super::known::Known;
 use crate::error::During;
 use crate::ir::{Op, TensorType};
 use crate::{Array, Dim, Error, Evaluator, Result};

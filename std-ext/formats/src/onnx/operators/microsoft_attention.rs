@@ -1,6 +1,6 @@
 //! ONNX Runtime's fused attention operators.
 
-use super::attention::{Heads, after, merge_heads, rotated, split_heads};
+use super::heads::{Heads, after, merge_heads, rotated, split_heads};
 use super::prelude::*;
 use super::quantized_products::scaled_matmul;
 

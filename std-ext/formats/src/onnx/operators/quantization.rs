@@ -20,9 +20,11 @@ fn spread(node: &Node, parameter: &Tensor, like: &Tensor) -> Result<Tensor> {
         _ if product(parameter.shape()) == 1 => parameter.reshape([0; 0]),
         None | Some(0) => along(parameter, like, axis),
         Some(_) => {
- let (block, size) = (node.count("block_size", None)?, like.size(axis)?);
- parameter.repeat(axis, size.fixed().map_or(block, |size| size.min(block)))?.strided_slice(axis, 0, size, 1)
-}
+            let (block, size) = (node.count("block_size", None)?, like.size(axis)?);
+            parameter
+                .repeat(axis, size.fixed().map_or(block, |size| size.min(block)))?
+                .strided_slice(axis, 0, size, 1)
+        }
     }
 }
 

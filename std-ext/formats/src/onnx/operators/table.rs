@@ -29,6 +29,7 @@ const FAMILIES: &[&[Operator]] = &[
     quantized_products::OPERATORS,
     recurrent::OPERATORS,
     reductions::OPERATORS,
+    regions::OPERATORS,
     resize::OPERATORS,
     sampling::OPERATORS,
     selection::OPERATORS,
