@@ -3,8 +3,8 @@
 use crate::models::{Graph, array, assert_refused, node, vector};
 use ndarray::Slice;
 use tensorplan::cpu::interop::IntoView;
-use tensorplan::{Array, Bindings, DType, Device, Program, Result};
-use tensorplan_tests::{cases, devices};
+use tensorplan::{Array, Bindings, DType, Device, Dim, Program, Result, Tensor, shape};
+use tensorplan_tests::{cases, devices, rounds};
 
 fn saved_and_loaded(program: &Program) -> Result<Program> {
     let folder = tempfile::tempdir().unwrap();
@@ -44,6 +44,61 @@ fn shape_arithmetic_stays_open() -> Result<()> {
         .shape(),
         [5, 1, 3, 2]
     );
+    Ok(())
+}
+
+/// The kernels, run on the same tensors, are the reference.
+#[test]
+fn what_is_known_of_random_arithmetic_on_sizes_is_what_a_run_computes() -> Result<()> {
+    let (mut random, mut checked) = (fastrand::Rng::with_seed(2), 0);
+    for _ in 0..rounds(150) {
+        let mut known = Vec::new();
+        let program = Program::trace(|program| {
+            let x = program.input("x", DType::U8, shape!["m", "n"])?;
+            let mut pool = vec![
+                Tensor::new(&[random.i64(-4..9)], &[])?,
+                Tensor::new(&[random.i64(1..4)], &[])?,
+            ];
+            for size in x.shape() {
+                pool.push(Tensor::from_size(size, DType::I64)?);
+            }
+            for _ in 0..8 {
+                let [a, b] = [(); 2].map(|()| &pool[random.usize(..pool.len())]);
+                let divisor = &pool[random.usize(1..4)];
+                let choices = [
+                    a + b,
+                    a - b,
+                    a * b,
+                    a / divisor,
+                    a % divisor,
+                    a.minimum(b),
+                    a.maximum(b),
+                    a.abs(),
+                    a.less(b)?.cast(DType::I64),
+                    a.equal(b)?.where_(a, divisor),
+                    Tensor::stack([a, b], 0)?.flip(0)?.select(0, 0),
+                ];
+                pool.push(random.choice(choices).unwrap()?);
+            }
+            known = pool.iter().map(Tensor::known_integers).collect();
+            program.output("y", &Tensor::stack(&pool, 0)?);
+            Ok(())
+        })?;
+        for [m, n] in [[1, 1], [1, 7], [9, 2]] {
+            let computed = run(&program, Array::zeros(DType::U8, &[m, n])?)?;
+            for (known, &computed) in known.iter().zip(computed.as_slice::<i64>()?) {
+                let Some(known) = known else { continue };
+                let difference = known[0].clone() - Dim::signed(computed);
+                assert_eq!(
+                    difference.evaluate(&[("m".into(), m), ("n".into(), n)].into())?,
+                    0,
+                    "{known:?}"
+                );
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 4000, "{checked}");
     Ok(())
 }
 

@@ -11,6 +11,9 @@ use std::sync::Arc;
 
 const MAX_SEGMENTS: usize = 1024;
 
+/// What tells one tensor from all others.
+type Identity = (u64, usize);
+
 /// A part of a program, between two points at which its data decides what comes next.
 #[derive(Debug)]
 pub struct Segment {
@@ -32,8 +35,8 @@ pub struct Reader<'a> {
     /// Sizes that must not be negative.
     assumptions: RefCell<BTreeSet<Dim>>,
     /// The outputs of the segments so far: how many there are, and where each tensor is.
-    kept: RefCell<(usize, HashMap<(u64, usize), usize>)>,
-    answers: RefCell<HashMap<(u64, usize), Array>>,
+    kept: RefCell<(usize, HashMap<Identity, usize>)>,
+    answers: RefCell<HashMap<Identity, Array>>,
 }
 
 impl<'a> Reader<'a> {

@@ -154,8 +154,9 @@ impl Tensor {
         let (name, mut pending) = (Arc::<str>::from(name), vec![self.clone()]);
         while let Some(Self { record, .. }) = pending.pop() {
             if record.name.set(name.clone()).is_ok()
-                && let Source::Op { inputs, .. } = &*record.source()
+                && let Source::Op { op, inputs, .. } = &mut *record.source()
             {
+                name_inside(op, &name);
                 pending.extend(inputs.iter().cloned());
             }
         }
@@ -343,6 +344,29 @@ impl Tensor {
 impl fmt::Debug for Tensor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Tensor({})", self.tensor_type())
+    }
+}
+
+/// Names the nodes of a branch or a loop that have no name.
+fn name_inside(op: &mut Op<Dim>, name: &Arc<str>) {
+    let (Op::If {
+        then: first,
+        otherwise: second,
+    }
+    | Op::While {
+        condition: first,
+        body: second,
+        ..
+    }) = op
+    else {
+        return;
+    };
+    let nodes = [first, second]
+        .into_iter()
+        .flat_map(|graph| &mut Arc::make_mut(graph).nodes);
+    for node in nodes.filter(|node| node.name.is_none()) {
+        node.name = Some(name.clone());
+        name_inside(&mut node.op, name);
     }
 }
 

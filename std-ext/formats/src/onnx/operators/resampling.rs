@@ -5,6 +5,8 @@ use super::prelude::*;
 /// The most entries in the table for one axis.
 const MAX_TABLE: usize = 1 << 24;
 
+type Rounding = fn(f64) -> f64;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Coordinates {
     HalfPixel,
@@ -18,7 +20,7 @@ pub enum Coordinates {
 
 #[derive(Clone, Copy)]
 pub enum Filter {
-    Nearest(fn(f64) -> f64),
+    Nearest(Rounding),
     Linear,
     Cubic(f64),
 }
@@ -42,7 +44,7 @@ impl Method {
     pub fn of(node: &Node) -> Result<Self> {
         use Coordinates::*;
         let is_old = node.opset() < 11;
-        let roundings: [(&str, fn(f64) -> f64); 4] = [
+        let roundings: [(&str, Rounding); 4] = [
             ("round_prefer_floor", |x| (x - 0.5).ceil()),
             ("round_prefer_ceil", |x| (x + 0.5).floor()),
             ("floor", f64::floor),

@@ -116,7 +116,8 @@ fn targets(node: &Node, input: &Tensor, axes: &[isize]) -> Result<Vec<(Dim, f64)
         .zip(&old)
         .map(ratio)
         .collect::<Result<Vec<_>>>()?;
-    let policies: [(&str, Option<fn(f64, f64) -> f64>); 3] = [
+    type Choice = fn(f64, f64) -> f64;
+    let policies: [(&str, Option<Choice>); 3] = [
         ("stretch", None),
         ("not_larger", Some(f64::min)),
         ("not_smaller", Some(f64::max)),
