@@ -16,6 +16,8 @@ use tensorplan_core::kernel::loops::{Block, Chain, Link, Loops, MAX_LANES, Step}
 
 /// The most vectors of a strip.
 const LONGEST: usize = Chain::LONGEST_STRIP / MAX_LANES;
+/// The rows of a strip, where rows are short.
+const STACKED_ROWS: usize = 4;
 /// How far ahead of a strip its operands are prefetched.
 const PREFETCH_BYTES: usize = 6144;
 
@@ -23,52 +25,61 @@ pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     simd: S,
     chain: &Chain<'_>,
 ) {
-    // SAFETY: the caller's promise. Short rows are taken several at a time, while they last.
+    let stores_rows = chain.totals.is_none()
+        && chain
+            .links
+            .last()
+            .is_some_and(|store| store.operand.strides[1] != 0);
+    let stacked = if stores_rows && chain.size[0] < 8 * V::LEN {
+        chain.size[1] - chain.size[1] % STACKED_ROWS
+    } else {
+        0
+    };
+    // SAFETY: the caller's promise.
     unsafe {
-        let first = match chain.size[0].div_ceil(V::LEN) {
-            _ if chain.size[1] < 4
-                || chain.totals.is_some()
-                || chain
-                    .links
-                    .last()
-                    .is_none_or(|store| store.operand.strides[1] == 0) =>
-            {
-                0
-            }
-            1 => stacks::<S, V, 8, 1>(simd, chain),
-            2 => stacks::<S, V, 4, 2>(simd, chain),
-            3 if S::TILE_VECTORS == 4 => stacks::<S, V, 4, 3>(simd, chain),
-            4 if S::TILE_VECTORS == 4 => stacks::<S, V, 4, 4>(simd, chain),
-            _ => 0,
-        };
-        rows::<S, V>(simd, chain, first);
+        if stacked > 0 {
+            stacks::<S, V>(simd, chain, stacked);
+        }
+        if stacked < chain.size[1] {
+            rows::<S, V>(simd, chain, stacked);
+        }
     }
 }
 
-/// Strips of `HEIGHT` whole rows. It returns the first row that is left.
+/// Strips that lie across several short rows, up to row `end`.
 #[inline(always)]
-unsafe fn stacks<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
-    simd: S,
-    chain: &Chain<'_>,
-) -> usize {
-    let [columns, rows] = chain.size;
+unsafe fn stacks<S: Isa, V: SimdFloat<S>>(simd: S, chain: &Chain<'_>, end: usize) {
+    let Chain {
+        links,
+        size: [columns, _],
+        ..
+    } = *chain;
     simd.vectorize(
         #[inline(always)]
         move || {
-            for stack in 0..rows / HEIGHT {
-                // SAFETY: the rows lie in the tile.
-                unsafe {
-                    strip::<S, V, HEIGHT, WIDTH>(
-                        simd,
-                        chain.links,
-                        [0, stack * HEIGHT],
-                        Part::of::<S, V>(columns - (WIDTH - 1) * V::LEN),
-                    )
-                };
+            for row in (0..end / STACKED_ROWS).map(|stack| stack * STACKED_ROWS) {
+                let mut column = 0;
+                macro_rules! across {
+                    ($width:literal) => {{
+                        let last = Part::of::<S, V>(columns - column - ($width - 1) * V::LEN);
+                        // SAFETY: the strip lies within the rows.
+                        unsafe {
+                            strip::<S, V, STACKED_ROWS, $width>(simd, links, [column, row], last)
+                        };
+                        $width * V::LEN
+                    }};
+                }
+                while column < columns {
+                    column += match (columns - column).div_ceil(V::LEN) {
+                        4 | 7.. if S::TILE_VECTORS == 4 => across!(4),
+                        3.. if S::TILE_VECTORS == 4 => across!(3),
+                        2.. => across!(2),
+                        _ => across!(1),
+                    };
+                }
             }
         },
     );
-    rows - rows % HEIGHT
 }
 
 /// Strips along each row from `first` on.

@@ -44,7 +44,7 @@ impl Layer {
                 }
             }))
         };
-        let (taps, stride, dilation) = (each(4, 3), each(2, 1), each(2, 1));
+        let (taps, stride, dilation) = (each(4, 3), each(3, 1), each(2, 1));
         let [groups, channels, filters] = match shape {
             0 => [1, random.usize(8..40), random.usize(8..80)],
             1 | 2 => [random.usize(2..90), 1, 1],

@@ -11,7 +11,7 @@ use crate::descriptor::Windows;
 use crate::kernel::Problem;
 use crate::kernel::loops::{self, Block, Loops, MAX_LANES, Offsets, Slide, WIDEN};
 use bytemuck::{CheckedBitPattern, NoUninit};
-use core::slice;
+use core::{ops::Range, slice};
 
 /// The most elements that are staged, and the most taps. Larger problems go to the general kernels.
 const MAX_STAGED: u128 = 1 << 24;
@@ -223,13 +223,58 @@ impl Bands {
         self.buffers().iter().sum()
     }
 
+    /// The phases along each axis. The windows of a transposed convolution meet its input only with
+    /// every so many taps, and those of one phase do so with the same ones.
+    pub fn phases(&self) -> [usize; 2] {
+        self.axes.map(|axis| {
+            if [axis.stride, axis.dilation] == [1, 1] {
+                axis.spacing as usize
+            } else {
+                1
+            }
+        })
+    }
+
+    /// The column and row of each tap, grouped by phase.
+    pub fn taps_by_phase(&self) -> impl Iterator<Item = [usize; 2]> {
+        let ([across, down], [columns, rows]) =
+            (self.phases(), self.axes.map(|axis| axis.size as usize));
+        let phases = (0..down.min(rows))
+            .flat_map(move |top| (0..across.min(columns)).map(move |left| [left, top]));
+        phases.flat_map(move |[left, top]| {
+            (top..rows).step_by(down).flat_map(move |row| {
+                (left..columns)
+                    .step_by(across)
+                    .map(move |column| [column, row])
+            })
+        })
+    }
+
+    /// Those of [`Self::taps_by_phase`] with which the window at a position meets the input.
+    pub fn taps_at(&self, position: [usize; 2]) -> Range<usize> {
+        let [(columns, left, width), (_, top, height)] = [0, 1].map(|index| {
+            let (axis, phases) = (&self.axes[index], self.phases()[index]);
+            let (taps, phase) = (
+                axis.size as usize,
+                (axis.before as usize + phases - position[index] % phases) % phases,
+            );
+            (
+                taps,
+                taps / phases * phase + phase.min(taps % phases),
+                taps.saturating_sub(phase).div_ceil(phases),
+            )
+        });
+        let first = top * columns + left * height;
+        first..first + width * height
+    }
+
     /// The entries of the tables of [`Self::offsets`].
     pub fn table_entries(&self) -> usize {
         self.band_positions() + self.taps()
     }
 
     /// Writes the tables for what [`Self::fetch`] gives, and returns them with the elements of a run.
-    /// Taps whose pixels are adjacent make one run.
+    /// Taps whose pixels are adjacent make one run. With phases, the windows are those of one phase.
     pub unsafe fn offsets<'a>(&self, tables: *mut isize) -> (Offsets<'a>, usize) {
         let (steps, mut run, mut taps) = (
             self.steps(),
@@ -240,30 +285,44 @@ impl Bands {
             [0, 1].map(|axis| steps[axis].wrapping_mul(factor(&self.axes[axis]) as isize))
         };
         let tap_steps = distances(|axis| axis.dilation);
+        let phases = self.phases();
         for (count, step) in taps.iter_mut().zip(tap_steps) {
-            if *count > 1 && step != run as isize {
+            if phases != [1, 1] || *count > 1 && step != run as isize {
                 break;
             }
             run *= core::mem::replace(count, 1);
         }
-        let table = |start: *mut isize, [columns, rows]: [usize; 2], [across, down]: [isize; 2]| {
-            // SAFETY: the caller's scratch has room for both tables.
-            let table = unsafe { slice::from_raw_parts_mut(start, columns * rows) };
-            for (row, offsets) in (0..).zip(table.chunks_exact_mut(columns)) {
-                (0..).zip(offsets).for_each(|(column, offset)| {
-                    *offset = down
-                        .wrapping_mul(row)
-                        .wrapping_add(across.wrapping_mul(column))
-                });
-            }
-            &*table
+        let [across, down] = distances(|axis| axis.stride);
+        let at = |[column, row]: [usize; 2], [across, down]: [isize; 2]| {
+            across
+                .wrapping_mul(column as isize)
+                .wrapping_add(down.wrapping_mul(row as isize))
         };
-        let windows = table(
-            tables,
-            [self.output()[0], self.rows as usize],
-            distances(|axis| axis.stride),
+        // SAFETY: the caller has room for both tables.
+        let (windows, runs) = unsafe { slice::from_raw_parts_mut(tables, self.table_entries()) }
+            .split_at_mut(self.band_positions());
+        let (runs, steps) = (
+            &mut runs[..taps[0] * taps[1]],
+            [
+                across.wrapping_mul(phases[0] as isize),
+                down.wrapping_mul(phases[1] as isize),
+            ],
         );
-        let runs = table(tables.wrapping_add(windows.len()), taps, tap_steps);
+        for (row, offsets) in windows.chunks_exact_mut(self.output()[0]).enumerate() {
+            offsets
+                .iter_mut()
+                .enumerate()
+                .for_each(|(column, offset)| *offset = at([column, row], steps));
+        }
+        if phases == [1, 1] {
+            runs.iter_mut().enumerate().for_each(|(index, offset)| {
+                *offset = at([index % taps[0], index / taps[0]], tap_steps)
+            });
+        } else {
+            runs.iter_mut()
+                .zip(self.taps_by_phase())
+                .for_each(|(offset, tap)| *offset = at(tap, tap_steps));
+        }
         (Offsets { windows, runs }, run)
     }
 

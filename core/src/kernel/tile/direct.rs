@@ -17,7 +17,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use core::ops::Range;
 
 /// The space is the filters of a group, the positions, the groups and the batch. A unit of work is
-/// a block of filters for a band. The weights are packed by group, panel, tap and channel.
+/// a block of filters for a band. The weights are packed by group, panel, phase, tap and channel.
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 #[repr(C)]
 pub struct Direct {
@@ -173,7 +173,7 @@ impl Direct {
         Ok(())
     }
 
-    /// Goes through as many runs at a time as have their weights in the second-level cache.
+    /// Writes a unit's sums: in one product, or in one for each phase of each row.
     pub unsafe fn multiply<L: Loops>(&self, weights: *const f32, unit: &Unit<'_>) {
         let (
             &Unit {
@@ -183,46 +183,116 @@ impl Direct {
             step,
         ) = (unit, self.panels::<L>(), self.panel_elements::<L>());
         let first_panel = tile.outer % self.groups as usize * panels + tile.corner[0] / pitch;
-        let (run_elements, block_panels) = (run * pitch, tile.size[0].div_ceil(pitch));
+        let whole = Product {
+            left: unit.pixels.cast(),
+            offsets: Some(offsets),
+            right: weights.wrapping_add(first_panel * step).cast(),
+            right_pitch: pitch as isize,
+            panel_step: step,
+            target: unit.target.address,
+            target_pitch: unit.target.strides[1],
+            rows: tile.size[1],
+            columns: tile.size[0],
+            depth: run,
+            finish: unit.ending.finish,
+            ..Product::default()
+        };
+        if self.bands.phases() == [1, 1] {
+            // SAFETY: the windows lie in the band's pixels, and the panels in the weights.
+            return unsafe { self.multiply_in_passes::<L>(&whole, offsets) };
+        }
+        // A signal is one column, so its phases run down the whole band.
+        let (width, steps, strides) = (
+            self.bands.output()[0],
+            self.bands.steps(),
+            self.bands.axes().map(|axis| axis.stride as usize),
+        );
+        let (length, phases) = if width == 1 {
+            (tile.size[1], self.bands.phases()[1])
+        } else {
+            (width, self.bands.phases()[0])
+        };
+        for (line, phase) in (0..tile.size[1] / length)
+            .flat_map(|line| (0..phases.min(length)).map(move |phase| (line, phase)))
+        {
+            let (first, spread) = (line * length + phase, |block: Block| Block {
+                strides: [1, block.strides[1] * phases as isize],
+                ..block
+            });
+            let ([column, row], finish) = (
+                [first % width, first / width],
+                whole.finish.from([0, first], 4),
+            );
+            let (taps, target) = (
+                self.bands.taps_at([column, tile.corner[1] / width + row]),
+                spread(unit.target.from([0, first], 4)),
+            );
+            let product = Product {
+                left: unit
+                    .pixels
+                    .wrapping_offset(
+                        (column * strides[0]) as isize * steps[0]
+                            + (row * strides[1]) as isize * steps[1],
+                    )
+                    .cast(),
+                right: whole.right.wrapping_add(4 * taps.start * run * pitch),
+                offsets: Some(Offsets {
+                    runs: &offsets.runs[taps],
+                    ..offsets
+                }),
+                target: target.address,
+                target_pitch: target.strides[1],
+                rows: (length - phase).div_ceil(phases),
+                finish: Finish {
+                    addends: finish.addends.map(|addend| addend.map(spread)),
+                    ..finish
+                },
+                ..whole
+            };
+            // SAFETY: those are some of the windows and taps of the whole product.
+            unsafe { L::multiply(DType::F32, &product) };
+        }
+    }
+
+    /// Goes through as many runs at a time as have their weights in the second-level cache.
+    unsafe fn multiply_in_passes<L: Loops>(&self, whole: &Product<'_>, offsets: Offsets<'_>) {
+        let (run_bytes, panels) = (
+            4 * whole.depth * whole.right_pitch as usize,
+            whole.columns.div_ceil(whole.right_pitch as usize),
+        );
         let (runs, is_cached) = (
             offsets.runs,
             4 * self.packed_elements::<L>() <= L::BLOCK_BYTES,
         );
-        let most = if block_panels > 1 {
+        let most = if panels > 1 {
             runs.len()
         } else {
-            (L::BLOCK_BYTES / 8 / run_elements).max(1)
+            (L::BLOCK_BYTES / 2 / run_bytes).max(1)
         };
         for (pass, part) in runs.chunks(most).enumerate() {
-            let right = weights.wrapping_add(first_panel * step + pass * most * run_elements);
-            let elements = block_panels * part.len() * run_elements;
+            let (right, bytes) = (
+                whole.right.wrapping_add(pass * most * run_bytes),
+                panels * part.len() * run_bytes,
+            );
             let product = Product {
-                left: unit.pixels.cast(),
                 offsets: Some(Offsets {
                     runs: part,
                     ..offsets
                 }),
-                right: right.cast(),
-                right_pitch: pitch as isize,
-                panel_step: step,
-                target: unit.target.address,
-                target_pitch: unit.target.strides[1],
-                rows: tile.size[1],
-                columns: tile.size[0],
-                depth: run,
+                right,
                 accumulates: pass > 0,
                 finish: if (pass + 1) * most >= runs.len() {
-                    unit.ending.finish
+                    whole.finish
                 } else {
                     Finish::default()
                 },
                 prefetch: Prefetch {
-                    start: right.wrapping_add(elements).cast(),
-                    bytes: if is_cached { 0 } else { 4 * elements },
+                    start: right.wrapping_add(bytes),
+                    bytes: if is_cached { 0 } else { bytes },
                 },
-                ..Product::default()
+                ..*whole
             };
-            // SAFETY: the windows lie in the band's pixels, and the panels in the weights.
+            // SAFETY: the caller's promise.
             unsafe { L::multiply(DType::F32, &product) };
         }
     }
@@ -267,6 +337,10 @@ impl Walk for Direct {
     }
 
     fn needs<L: Loops>(&self) -> Needs {
+        let ([across, down], [columns, rows]) = (
+            self.bands.phases(),
+            self.bands.axes().map(|axis| axis.size as usize),
+        );
         let vectors = self.filters().div_ceil(L::panel(DType::F32).lanes)
             * self.bands.positions()
             * self.images();
@@ -276,11 +350,15 @@ impl Walk for Direct {
                 + (4 * (self.bands.band_positions() * self.block as usize + MAX_LANES))
                     .next_multiple_of(64),
             extent: self.blocks() * self.bands.count() * self.images(),
-            cost: vectors.saturating_mul(self.bands.taps() * self.bands.channels() + 4),
+            cost: vectors.saturating_mul(
+                self.bands.taps().div_ceil(across * down) * self.bands.channels() + 4,
+            ),
             repacked: Some(Repacked {
                 input: 1,
                 bytes: self.packed_elements::<L>().saturating_mul(4),
-                format: self.groups.into(),
+                format: [self.groups as usize, across.min(columns), down.min(rows)]
+                    .iter()
+                    .fold(0, |format, &part| format << 16 | part as u64),
             }),
             ..Needs::default()
         }
@@ -294,7 +372,11 @@ impl Walk for Direct {
         for (group, first) in
             (0..self.groups as usize * panels).map(|panel| (panel / panels, panel % panels * pitch))
         {
-            for tap in 0..taps {
+            for tap in self
+                .bands
+                .taps_by_phase()
+                .map(|[column, row]| row * self.bands.axes()[0].size as usize + column)
+            {
                 let source = weights
                     .block([weights.layout.strides()[0], tap_stride])
                     .from([group * self.filters() + first, tap], dtypes[0].size());

@@ -27,7 +27,7 @@ fn is_plain_3x3(bands: &Bands) -> bool {
     bands
         .axes()
         .iter()
-        .all(|axis| [axis.size, axis.stride, axis.dilation] == [3, 1, 1])
+        .all(|axis| [axis.size, axis.stride, axis.dilation, axis.spacing] == [3, 1, 1, 1])
 }
 
 /// The side of the squares that takes the fewest cycles for one image, unless none beats the direct

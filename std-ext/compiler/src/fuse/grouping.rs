@@ -248,11 +248,15 @@ impl Grouper<'_> {
         let group = joined.unwrap_or_else(|reason| self.open(index, reason));
         self.groups[group].group.anchor = Some(index);
         if takes_maps(&node.op) {
-            let feed = self.resolve(Term {
+            let (feed, obstacle) = self.resolve(Term {
                 value: node.inputs[0],
                 path: PathId::direct(Stage::Before),
             });
-            self.groups[group].group.feed = Some(self.read(group, feed));
+            // A product's result is stored either way, and its epilogue costs less than a pass here.
+            let obstacle = obstacle.or(self.traits[feed.value.0]
+                .follows_product
+                .then_some("the next kernel has a reduction of its own"));
+            self.groups[group].group.feed = Some(self.read(group, (feed, obstacle)));
             // The feed may be all literals, and then takes one operand for its shape.
             self.groups[group].own_inputs = 1;
         } else {

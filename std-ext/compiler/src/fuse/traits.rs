@@ -41,6 +41,8 @@ pub struct Traits {
     pub is_strided: bool,
     /// It is mapped from the result of an anchor that nothing else reads.
     pub follows_anchor: bool,
+    /// That anchor is a product or a convolution, and only permutations lie between.
+    pub follows_product: bool,
     /// It depends on no input, and is small enough for lowering to compute.
     pub folds: bool,
 }
@@ -73,6 +75,10 @@ pub fn traits(graph: &Graph, uses: &Uses) -> Vec<Traits> {
             .inputs
             .iter()
             .any(|&input| traits[input.0].follows_anchor && uses.private_producer(input).is_some());
+        let follows_product = node.op != Op::View(View::Reshape)
+            && node.inputs.iter().any(|&input| {
+                traits[input.0].follows_product && uses.private_producer(input).is_some()
+            });
         let is_literal = matches!(node.op, Op::View(_)) && inputs().all(|input| input.is_literal);
         traits[output] = match node.op {
             Op::Fill(_) => Traits {
@@ -83,16 +89,19 @@ pub fn traits(graph: &Graph, uses: &Uses) -> Vec<Traits> {
                 is_literal,
                 is_strided: inputs().any(|input| input.is_strided),
                 follows_anchor,
+                follows_product,
                 folds,
             },
-            Op::View(_) => Traits {
+            Op::View(ref view) => Traits {
                 is_literal,
                 is_strided: !is_literal && graph[node.inputs[0]].elements() > 1,
-                follows_anchor: false,
+                follows_anchor: follows_anchor && matches!(view, View::Permute(_)),
+                follows_product: follows_product && matches!(view, View::Permute(_)),
                 folds,
             },
             ref op => Traits {
                 follows_anchor: is_anchor(op) && !folds,
+                follows_product: matches!(op, Op::MatMul | Op::Conv(_)) && !folds,
                 folds,
                 ..Traits::default()
             },
