@@ -254,7 +254,9 @@ def control(draw: Draw, name: str) -> None:
 def composite(draw: Draw, name: str) -> None:
     shape = draw.sizes()
     parts, [left, right] = inner(draw, (shape, FLOAT), (shape, FLOAT))
-    parts.outputs.append(binary(parts, "MUL", binary(parts, "SUB", left, right, FLOAT), left, FLOAT))
+    parts.outputs.append(
+        binary(parts, "MUL", binary(parts, "SUB", left, right, FLOAT), left, FLOAT)
+    )
     inputs, output = [draw.input(shape), draw.input(shape)], draw.tensor(shape)
     options = "StableHLOCompositeOptions"
     draw.outputs.append(draw.add_operator(name, inputs, output, options))

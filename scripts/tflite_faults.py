@@ -57,7 +57,9 @@ def known_faults() -> None:
     dense("tails", [[1] * 9, [1, -1] * 4 + [1]])
     dense("absent_bias", [[3, 4]])
     blocks = [int32([2, 1]), int32([[1, 1], [0, 0]])]
-    for tensor in node("pads", "SPACE_TO_BATCH_ND", ([1, 2, 1, 1], [2, 2, 1, 1]), blocks).tensors[::3]:
+    for tensor in node("pads", "SPACE_TO_BATCH_ND", ([1, 2, 1, 1], [2, 2, 1, 1]), blocks).tensors[
+        ::3
+    ]:
         quantize(tensor, [1], -7)
     softmax = node("long_softmax", "SOFTMAX", ([1024], [1024]), [], "SoftmaxOptions", beta=1)
     quantize(softmax.tensors[-1], [1 / 256], -128)
@@ -66,7 +68,9 @@ def known_faults() -> None:
     shapes, taps = ([1, 1, 2, 1], [1, 1, 4, 1]), int8([1, 2, 3, 4]).reshape(1, 1, 4, 1)
     fields = {"padding": SAME, "strideH": 1, "strideW": 2}
     constants = [taps, int32(shapes[1])]
-    model = node("transposed", "TRANSPOSE_CONV", shapes, constants, "TransposeConvOptions", **fields)
+    model = node(
+        "transposed", "TRANSPOSE_CONV", shapes, constants, "TransposeConvOptions", **fields
+    )
     model.operators[0].inputs.reverse()
     shapes, filters = ([1, 3, 3, 2], [1, 1, 1, 4]), [int8(np.tile([1, 2, 3, 4], [1, 3, 3, 1]))]
     fields = {"padding": VALID, "strideH": 1, "strideW": 1, "depthMultiplier": 2}
