@@ -11,6 +11,7 @@ mod lines;
 mod operands;
 mod products;
 mod quantized;
+mod quantized_maps;
 mod quantized_wide;
 mod spatial;
 mod window;
@@ -23,6 +24,9 @@ pub use operands::{MAX_OPERANDS, OperandSet};
 pub use products::{Attention, Gemm, GemmGroup, GroupedGemm, accumulator};
 pub use quantized::{
     PoolKind, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax, Summand,
+};
+pub use quantized_maps::{
+    Combination, QuantizedBinary, QuantizedCurve, QuantizedResize, QuantizedSum, Requantization,
 };
 pub use quantized_wide::QuantizedWideConv;
 pub use spatial::{Conv, Pool, Pooling, Windows};

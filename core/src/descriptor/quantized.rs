@@ -1,7 +1,10 @@
 //! TensorFlow Lite's int8 operators. Images are `[batch, height, width, channels]`.
 
 use super::operands::{expect_defined, expect_shape};
-use super::{OperandSet, QuantizedWideConv, Window};
+use super::{
+    OperandSet, QuantizedBinary, QuantizedCurve, QuantizedResize, QuantizedSum, QuantizedWideConv,
+    Window,
+};
 use crate::fixed_point::{Multiplier, OutputRange};
 use crate::tensor::Layout;
 use crate::{DType, ErrorKind, Result};
@@ -20,6 +23,10 @@ pub enum Quantized {
     /// For each element of the first input, whose dtype has one byte, the entry of the second
     /// that this byte indexes. The table has 256 entries, of up to four bytes.
     Lookup,
+    Binary(QuantizedBinary),
+    Sum(QuantizedSum),
+    Resize(QuantizedResize),
+    Curve(QuantizedCurve),
 }
 
 impl Quantized {
@@ -32,6 +39,10 @@ impl Quantized {
             Self::Softmax(_) => "quantized softmax",
             Self::WideConv(_) => "16-bit convolution",
             Self::Lookup => "lookup",
+            Self::Binary(_) => "quantized arithmetic",
+            Self::Sum(_) => "quantized sum",
+            Self::Resize(_) => "quantized resize",
+            Self::Curve(_) => "16-bit curve",
         }
     }
 
@@ -40,8 +51,8 @@ impl Quantized {
         match self {
             Self::Conv(conv) => 4 + usize::from(conv.residual.is_some()),
             Self::WideConv(_) => 4,
-            Self::Add(_) | Self::Lookup => 2,
-            Self::Pool(_) | Self::Softmax(_) => 1,
+            Self::Add(_) | Self::Lookup | Self::Binary(_) | Self::Curve(_) => 2,
+            Self::Pool(_) | Self::Softmax(_) | Self::Sum(_) | Self::Resize(_) => 1,
         }
     }
 
@@ -52,7 +63,14 @@ impl Quantized {
             Self::Pool(pool) => pool.check_fields(),
             Self::Softmax(softmax) => softmax.check_fields(),
             Self::WideConv(conv) => conv.check_fields(),
-            Self::Lookup => Ok(()),
+            Self::Binary(QuantizedBinary {
+                fraction_bits: bits,
+                ..
+            })
+            | Self::Curve(QuantizedCurve { shift: bits, .. }) => {
+                ErrorKind::InvalidProblem("a shift is by 32 bits or more").unless(*bits < 32)
+            }
+            Self::Lookup | Self::Sum(_) | Self::Resize(_) => Ok(()),
         }
     }
 
@@ -64,6 +82,10 @@ impl Quantized {
             Self::Softmax(_) => QuantizedSoftmax::check(inputs[0], output),
             Self::WideConv(conv) => conv.check(inputs, output),
             Self::Lookup => check_lookup(inputs[0], inputs[1], output),
+            Self::Binary(_) => QuantizedBinary::check(inputs, output),
+            Self::Sum(_) => QuantizedSum::check(inputs[0], output),
+            Self::Resize(_) => QuantizedResize::check(inputs[0], output),
+            Self::Curve(_) => QuantizedCurve::check(inputs, output),
         }
     }
 }
@@ -142,14 +164,14 @@ pub struct QuantizedAdd {
     pub output: OutputRange,
 }
 
-/// One input of a [`QuantizedAdd`].
+/// One input of a [`QuantizedAdd`] or a [`QuantizedBinary`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Summand {
-    /// Within the range of `i8`.
+    /// Within the range of its dtype.
     pub zero_point: i32,
-    /// At most one half.
+    /// In a sum, at most one half.
     pub multiplier: Multiplier,
 }
 

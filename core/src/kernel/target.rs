@@ -86,7 +86,7 @@ impl Selection {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Portable;
 
-static PORTABLE: [KernelEntry; 15] = {
+static PORTABLE: [KernelEntry; 19] = {
     let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Plain>();
     let (conv, add) = (
         KernelEntry::of::<int8::DirectConv>(),
@@ -108,6 +108,10 @@ static PORTABLE: [KernelEntry; 15] = {
         KernelEntry::of::<int8::Softmax>(),
         KernelEntry::of::<int8::WideConv>(),
         KernelEntry::of::<int8::Lookup>(),
+        KernelEntry::of::<int8::Binary>(),
+        KernelEntry::of::<int8::Sum>(),
+        KernelEntry::of::<int8::Resize>(),
+        KernelEntry::of::<int8::Curve>(),
     ]
 };
 

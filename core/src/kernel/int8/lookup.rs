@@ -44,7 +44,7 @@ unsafe impl Kernel for Lookup {
         };
         let output = problem.layouts[2];
         is_sound_product([output.elements()]).then_some(Self {
-            elements: output.elements() as u32,
+            elements: output.elements().try_into().ok()?,
             width: output.dtype().size() as u32,
         })
     }

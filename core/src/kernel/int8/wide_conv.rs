@@ -6,7 +6,7 @@ use crate::fixed_point::Multiplier;
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use crate::{DType, Result};
 use bytemuck::{Pod, Zeroable};
-use core::{array, ops::Range, slice};
+use core::{array, ops::Range};
 
 /// So many products of an i16 and an i8 always fit an i32, which is quicker to sum in.
 const RUN_LENGTH: usize = 256;
@@ -27,23 +27,69 @@ pub struct WideConv {
     bounds: [i16; 2],
 }
 
-/// The taps of one window that are not padding, along one axis.
-struct Overlap {
-    first_tap: usize,
-    first_input: usize,
-    taps: usize,
+/// The part of one window that is not padding, as rows of segments of adjacent elements.
+/// Pairs are for the image and for a filter.
+struct Patch {
+    rows: usize,
+    segments: usize,
+    length: usize,
+    starts: [usize; 2],
+    row_steps: [usize; 2],
+    segment_steps: [usize; 2],
+    filter_length: usize,
 }
 
-impl Overlap {
-    fn new(axis: &AxisSweep, position: usize) -> Self {
-        let (first_input, taps) = axis.clipped(position);
-        let first_tap = (0..axis.size()).find(|&tap| axis.source(position, tap).is_some());
+impl Patch {
+    fn new(conv: &WideConv, y: usize, x: usize) -> Self {
+        let (sweep, depth) = (&conv.sweep, conv.depth());
+        let Sweep { rows, columns, .. } = sweep;
+        let first_tap = |axis: &AxisSweep, position| {
+            (0..axis.size())
+                .find(|&tap| axis.source(position, tap).is_some())
+                .unwrap_or(0)
+        };
+        let ((top, height), (left, width)) = (rows.clipped(y), columns.clipped(x));
+        let is_adjacent = conv.groups == 1 && columns.dilation() == 1;
         Self {
-            first_tap: first_tap.unwrap_or(0),
-            first_input,
-            taps,
+            rows: height,
+            segments: if is_adjacent { 1 } else { width },
+            length: if is_adjacent { width * depth } else { depth },
+            starts: [
+                top * sweep.row_elements() + left * sweep.channels(),
+                (first_tap(rows, y) * columns.size() + first_tap(columns, x)) * depth,
+            ],
+            row_steps: [
+                rows.dilation() * sweep.row_elements(),
+                columns.size() * depth,
+            ],
+            segment_steps: [columns.dilation() * sweep.channels(), depth],
+            filter_length: conv.filter_length(),
         }
     }
+}
+
+/// Out of line, so that the loop has every register.
+///
+/// # Safety
+///
+/// There must be `count` inputs, and as many weights in each of `N` rows that are `pitch` apart.
+#[inline(never)]
+unsafe fn dot_products<const N: usize>(
+    inputs: *const i16,
+    weights: *const i8,
+    pitch: usize,
+    count: usize,
+) -> [i32; N] {
+    let mut sums = [0i32; N];
+    for index in 0..count {
+        for (row, sum) in sums.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            let (input, weight) =
+                unsafe { (*inputs.add(index), *weights.add(row * pitch + index)) };
+            *sum = sum.wrapping_add(i32::from(input) * i32::from(weight));
+        }
+    }
+    sums
 }
 
 impl WideConv {
@@ -67,42 +113,39 @@ impl WideConv {
             && [1, self.filters].contains(&self.multipliers)
     }
 
-    /// The sums of the first `N` filters of `weights` over one window. `image` starts at
-    /// their group's first channel.
+    /// The sums of `N` filters from `weights` on, over one window. `image` points at their
+    /// group's first channel.
+    ///
+    /// # Safety
+    ///
+    /// The pointers must lie that way in accepted operands, and the window within the image.
     #[inline(always)]
-    fn correlate<const N: usize>(
+    unsafe fn correlate<const N: usize>(
         &self,
-        image: &[i16],
-        weights: &[i8],
-        [rows, columns]: &[Overlap; 2],
+        image: *const i16,
+        weights: *const i8,
+        patch: &Patch,
     ) -> [i64; N] {
-        let (sweep, depth, filter_length) = (&self.sweep, self.depth(), self.filter_length());
-        // Where the taps of a row are adjacent in the image, they are one segment.
-        let (segments, length) = match self.groups == 1 && sweep.columns.dilation() == 1 {
-            true => (columns.taps.min(1), columns.taps * depth),
-            false => (columns.taps, depth),
-        };
         let mut sums = [0; N];
-        for row in 0..rows.taps {
-            let y = rows.first_input + row * sweep.rows.dilation();
-            let first_tap = (rows.first_tap + row) * sweep.columns.size() + columns.first_tap;
-            for segment in 0..segments {
-                let x = columns.first_input + segment * sweep.columns.dilation();
-                let inputs = &image[y * sweep.row_elements() + x * sweep.channels()..][..length];
-                let starts = ((first_tap + segment) * depth..).step_by(RUN_LENGTH);
-                for (run, start) in inputs.chunks(RUN_LENGTH).zip(starts) {
-                    let filters: [&[i8]; N] = array::from_fn(|filter| {
-                        &weights[filter * filter_length + start..][..run.len()]
-                    });
-                    let mut partial = [0i32; N];
-                    for (index, &input) in run.iter().enumerate() {
-                        for (sum, filter) in partial.iter_mut().zip(filters) {
-                            *sum = sum.wrapping_add(i32::from(input) * i32::from(filter[index]));
-                        }
-                    }
-                    for (sum, partial) in sums.iter_mut().zip(partial) {
-                        *sum += i64::from(partial);
-                    }
+        for row in 0..patch.rows {
+            for segment in 0..patch.segments {
+                let [input, tap] = [0, 1].map(|side| {
+                    patch.starts[side]
+                        + row * patch.row_steps[side]
+                        + segment * patch.segment_steps[side]
+                });
+                for start in (0..patch.length).step_by(RUN_LENGTH) {
+                    let count = RUN_LENGTH.min(patch.length - start);
+                    // SAFETY: the run lies within a segment of the window.
+                    let partial: [i32; N] = unsafe {
+                        dot_products(
+                            image.add(input + start),
+                            weights.add(tap + start),
+                            patch.filter_length,
+                            count,
+                        )
+                    };
+                    sums = array::from_fn(|filter| sums[filter] + i64::from(partial[filter]));
                 }
             }
         }
@@ -177,36 +220,32 @@ unsafe impl Kernel for WideConv {
     unsafe fn run(&self, call: &Call<'_>, range: Range<usize>) -> Result<()> {
         let (sweep, filters) = (&self.sweep, self.filters as usize);
         let (width, group_filters) = (sweep.columns.output(), filters / self.groups as usize);
-        // SAFETY: these inputs have the accepted sizes, and the output overlaps neither.
-        let (images, weights) = unsafe {
-            (
-                slice::from_raw_parts(call.operand::<i16>(0), sweep.input_elements()),
-                slice::from_raw_parts(call.operand::<i8>(1), filters * self.filter_length()),
-            )
-        };
         for pixel in range.start * width..range.end * width {
             let (row, x) = (pixel / width, pixel % width);
-            let (image, y) = (row / sweep.rows.output(), row % sweep.rows.output());
-            let image = &images[image * sweep.rows.input() * sweep.row_elements()..];
-            let window = [
-                Overlap::new(&sweep.rows, y),
-                Overlap::new(&sweep.columns, x),
-            ];
-            let mut filter = 0;
-            while filter < filters {
-                let channels = &image[filter / group_filters * self.depth()..];
-                let weights = &weights[filter * self.filter_length()..];
-                let sums: &[i64] = match group_filters - filter % group_filters {
-                    BLOCK.. => &self.correlate::<BLOCK>(channels, weights, &window),
-                    _ => &self.correlate::<1>(channels, weights, &window),
-                };
-                for &sum in sums {
-                    // SAFETY: the output has this filter of this pixel.
+            let (image, patch) = (
+                row / sweep.rows.output(),
+                Patch::new(self, row % sweep.rows.output(), x),
+            );
+            let image_start = image * sweep.rows.input() * sweep.row_elements();
+            for group in 0..self.groups as usize {
+                let (mut filter, end) = (group * group_filters, (group + 1) * group_filters);
+                while filter < end {
+                    // SAFETY: the operands have this image, these filters, and this pixel.
                     unsafe {
-                        *call.operand::<i16>(4).add(pixel * filters + filter) =
-                            self.requantize(call, filter, sum);
+                        let channels = call
+                            .operand::<i16>(0)
+                            .add(image_start + group * self.depth());
+                        let weights = call.operand::<i8>(1).add(filter * patch.filter_length);
+                        let sums: &[i64] = match end - filter {
+                            BLOCK.. => &self.correlate::<BLOCK>(channels, weights, &patch),
+                            _ => &self.correlate::<1>(channels, weights, &patch),
+                        };
+                        for &sum in sums {
+                            *call.operand::<i16>(4).add(pixel * filters + filter) =
+                                self.requantize(call, filter, sum);
+                            filter += 1;
+                        }
                     }
-                    filter += 1;
                 }
             }
         }

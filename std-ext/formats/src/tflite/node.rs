@@ -1,7 +1,7 @@
 //! What an operator's importer sees of its node.
 
 use super::context::{Context, Value};
-use super::quantized::{Activation, Affine};
+use super::quantized::{Activation, Affine, Numbers};
 use super::schema::Operator;
 use super::tensor_info::TensorInfo;
 use super::variables::Variable;
@@ -90,6 +90,14 @@ impl<'a> Node<'a> {
     /// The quantisation of an input.
     pub fn affine(&self, position: usize) -> Result<Affine> {
         Affine::of(self.info(position)?)
+    }
+
+    /// A quantised input.
+    pub fn numbers(&self, position: usize) -> Result<Numbers> {
+        Ok(Numbers {
+            elements: self.input(position)?.clone(),
+            affine: self.affine(position)?,
+        })
     }
 
     /// The quantisation of the first output.

@@ -5,8 +5,8 @@ use crate::error::During;
 use crate::ir::Op;
 use crate::{Array, Dim, Result};
 use tensorplan_core::descriptor::{
-    Descriptor, Quantized, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedSoftmax,
-    QuantizedWideConv, Window,
+    Descriptor, Quantized, QuantizedAdd, QuantizedBinary, QuantizedConv, QuantizedCurve,
+    QuantizedPool, QuantizedResize, QuantizedSoftmax, QuantizedSum, QuantizedWideConv, Window,
 };
 use tensorplan_core::fixed_point::Multiplier;
 use tensorplan_core::tensor::{LayoutBuf, MAX_RANK};
@@ -51,6 +51,60 @@ impl Tensor {
         let descriptor = Quantized::Add(add);
         let [left, right] = self.broadcast_with(descriptor.name(), other)?;
         quantized(descriptor, &[&left, &right], DType::I8, left.shape())
+    }
+
+    /// A function of this tensor and another, with broadcasting, into `i8` or `i16`.
+    pub fn quantized_binary(
+        &self,
+        binary: QuantizedBinary,
+        other: &Self,
+        dtype: DType,
+    ) -> Result<Self> {
+        let descriptor = Quantized::Binary(binary);
+        let [whole, _] = self.broadcast_with(descriptor.name(), other)?;
+        let raised = |input: &Self| {
+            input.reshape(
+                vec![Dim::from(1); whole.rank() - input.rank()]
+                    .iter()
+                    .chain(input.shape()),
+            )
+        };
+        quantized(
+            descriptor,
+            &[&raised(self)?, &raised(other)?],
+            dtype,
+            whole.shape(),
+        )
+    }
+
+    /// The sum along the middle of three axes, into `i8` or `i16`.
+    pub fn quantized_sum(&self, sum: QuantizedSum, dtype: DType) -> Result<Self> {
+        quantized(
+            Quantized::Sum(sum),
+            &[self],
+            dtype,
+            &[self.size(0)?, self.size(2)?],
+        )
+    }
+
+    /// This image with another height and width.
+    pub fn quantized_resize(
+        &self,
+        resize: QuantizedResize,
+        [height, width]: [usize; 2],
+    ) -> Result<Self> {
+        let shape = [self.size(0)?, height.into(), width.into(), self.size(3)?];
+        quantized(Quantized::Resize(resize), &[self], self.dtype(), &shape)
+    }
+
+    /// The sigmoid or tanh of this `i16` tensor.
+    pub fn quantized_curve(&self, curve: QuantizedCurve, table: &Self) -> Result<Self> {
+        quantized(
+            Quantized::Curve(curve),
+            &[self, table],
+            DType::I16,
+            self.shape(),
+        )
     }
 
     /// A pool of this image.

@@ -3,10 +3,10 @@
 use super::functions;
 use super::table::{Entry, FLOAT, INT8, Importer::*, REAL};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{self, Activation, Curve, fixed, tabulate};
+use crate::tflite::quantized::{self, Activation, Curve, Numbers};
 
 use tensorplan_core::DType;
-use tensorplan_core::fixed_point::Multiplier;
+
 use tensorplan_graph::{Result, Tensor};
 
 pub const OPERATORS: &[Entry] = &[
@@ -50,46 +50,37 @@ fn hard_swish(node: &Node<'_>) -> Result<Tensor> {
 }
 
 fn clamp(node: &Node<'_>, activation: Activation) -> Result<Tensor> {
-    if !node.is_quantized(0) {
-        return activation.apply(node.input(0)?);
+    match node.is_quantized(0) {
+        true => node
+            .numbers(0)?
+            .converted(node.result()?.limited(activation)?),
+        false => activation.apply(node.input(0)?),
     }
-    let (input, output) = (node.affine(0)?, node.result()?.limited(activation)?);
-    tabulate(node.input(0)?, |elements| {
-        output.requantize(&input.centred(elements)?, input.scale)
-    })
-}
-
-/// `values` rescaled by the first factor, or where they are negative `sloped` by the second.
-fn two_slopes(values: &Tensor, sloped: &Tensor, [above, below]: [Multiplier; 2]) -> Result<Tensor> {
-    values.less(0)?.where_(
-        &fixed::rescale(sloped, below)?,
-        fixed::rescale(values, above),
-    )
 }
 
 fn leaky_relu(node: &Node<'_>) -> Result<Tensor> {
-    let slope = node.option(0, 0f32)?;
-    if !node.is_quantized(0) {
-        return node.input(0)?.leaky_relu(slope);
+    let (elements, slope) = (node.input(0)?, node.option(0, 0f32)?);
+    match node.is_quantized(0) {
+        true => node
+            .numbers(0)?
+            .sloped(&Numbers::scalar(slope, elements.dtype())?, node.result()?),
+        false => elements.leaky_relu(slope),
     }
-    let (input, output) = (node.affine(0)?, node.result()?);
-    let factors = [1.0, slope].map(|slope| output.multiplier_from(input.product_scale(slope)));
-    tabulate(node.input(0)?, |elements| {
-        let values = input.centred(elements)?;
-        output.finish(&two_slopes(&values, &values, factors)?)
-    })
 }
 
 fn prelu(node: &Node<'_>) -> Result<Tensor> {
     if !node.is_quantized(0) {
         return node.input(0)?.leaky_relu(node.floats(1)?);
     }
-    let (input, slope, output) = (node.affine(0)?, node.affine(1)?, node.result()?);
-    let values = input.centred(node.input(0)?)?;
-    let sloped = values.mul(slope.centred(node.input(1)?)?)?;
-    let factors =
-        [1.0, slope.scale].map(|scale| output.multiplier_from(input.product_scale(scale)));
-    output.finish(&two_slopes(&values, &sloped, factors)?)
+    // The slopes of int16 are int8.
+    let elements = node.input(1)?.cast(node.input(0)?.dtype())?;
+    node.numbers(0)?.sloped(
+        &Numbers {
+            elements,
+            ..node.numbers(1)?
+        },
+        node.result()?,
+    )
 }
 
 fn curve(node: &Node<'_>, curve: Curve) -> Result<Tensor> {
@@ -105,8 +96,6 @@ fn curve(node: &Node<'_>, curve: Curve) -> Result<Tensor> {
     node.result()?.expect(curve.output(input.dtype))?;
     match input.dtype {
         DType::I8 => curve.of_int8(elements, input),
-        _ => curve
-            .of_int16(&input.centred_as(elements, DType::I32)?, input.scale)?
-            .cast(DType::I16),
+        _ => curve.of_int16(&input.centred_as(elements, DType::I16)?, input.scale),
     }
 }

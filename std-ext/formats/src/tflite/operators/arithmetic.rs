@@ -2,9 +2,9 @@
 
 use super::table::{COMPLEX, Entry, FLOAT, INT8, INTEGER, Importer::*, NUMBER};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{Activation, Affine, fixed, tabulate};
+use crate::tflite::quantized::{Affine, Numbers, common_scale, fixed, tabulate, tabulate_pair};
 use tensorplan_core::DType;
-use tensorplan_core::descriptor::QuantizedAdd;
+use tensorplan_core::descriptor::{Combination, QuantizedAdd};
 use tensorplan_core::fixed_point::Multiplier;
 use tensorplan_graph::{Result, Tensor};
 
@@ -59,110 +59,105 @@ fn activated(node: &Node<'_>) -> Result<Affine> {
     node.result()?.limited(node.activation(0)?)
 }
 
-/// All the inputs as multiples of one scale, and that scale. It is twice the greatest of
-/// theirs, over two to the power of the bits that they are given after the point.
-pub fn at_common_scale(
-    node: &Node<'_>,
-    count: usize,
-    fraction_bits: u32,
-) -> Result<(Vec<Tensor>, f64)> {
-    let inputs = (0..count)
-        .map(|position| node.affine(position))
-        .collect::<Result<Vec<_>>>()?;
-    let common = 2.0 * f64::from(inputs.iter().map(|input| input.scale).fold(0.0, f32::max));
-    let scaled = |(position, input): (usize, &Affine)| {
-        let (values, share) = (
-            input.centred(node.input(position)?)?,
-            f64::from(input.scale) / common,
-        );
-        match fraction_bits {
-            1.. if share == 0.5 => values.shift_left(fraction_bits - 1),
-            _ => fixed::rescale(
-                &values.shift_left(fraction_bits)?,
-                Multiplier::from_real(share),
-            ),
-        }
-    };
-    let values = inputs
-        .iter()
-        .enumerate()
-        .map(scaled)
-        .collect::<Result<_>>()?;
-    Ok((values, common / f64::from(1 << fraction_bits)))
-}
-
 /// As many as leave room for a sum in 32 bits.
-pub fn fraction_bits(node: &Node<'_>) -> Result<u32> {
+fn fraction_bits(node: &Node<'_>) -> Result<u32> {
     Ok(match node.input(0)?.dtype() {
         DType::I8 => QuantizedAdd::FRACTION_BITS,
         _ => 15,
     })
 }
 
-/// A sum or a difference of the first `count` inputs.
-fn linear(
-    node: &Node<'_>,
-    count: usize,
-    activation: Activation,
-    combine: fn(&Tensor, &Tensor) -> Result<Tensor>,
-) -> Result<Tensor> {
-    let fold = |terms: &[&Tensor]| {
-        terms[1..]
-            .iter()
-            .try_fold(terms[0].clone(), |sum, term| combine(&sum, term))
+/// The first inputs as multiples of one scale, for a sum of many terms, and that scale.
+pub fn terms(node: &Node<'_>, count: usize) -> Result<(Vec<Tensor>, f64)> {
+    let inputs = (0..count)
+        .map(|position| node.numbers(position))
+        .collect::<Result<Vec<_>>>()?;
+    let (common, bits) = (
+        common_scale(inputs.iter().map(|input| input.affine.scale)),
+        fraction_bits(node)?,
+    );
+    let term = |Numbers { elements, affine }: &Numbers| {
+        let share = Multiplier::from_real(f64::from(affine.scale) / common);
+        fixed::rescale(&affine.centred(elements)?.shift_left(bits)?, share)
     };
-    if !node.is_quantized(0) {
-        let terms = (0..count).map(|position| node.input(position));
-        return activation.apply(&fold(&terms.collect::<Result<Vec<_>>>()?)?);
-    }
-    let (terms, scale) = at_common_scale(node, count, fraction_bits(node)?)?;
-    let output = node.result()?.limited(activation)?;
-    output.requantize(&fold(&Vec::from_iter(&terms))?, scale)
+    Ok((
+        inputs.iter().map(term).collect::<Result<_>>()?,
+        common / f64::from(1 << bits),
+    ))
+}
+
+fn linear(node: &Node<'_>, combination: Combination) -> Result<Tensor> {
+    node.numbers(0)?.linear(
+        combination,
+        &node.numbers(1)?,
+        fraction_bits(node)?,
+        activated(node)?,
+    )
 }
 
 fn add(node: &Node<'_>) -> Result<Tensor> {
-    if !node.is_quantized(0) || node.input(0)?.dtype() != DType::I8 {
-        return linear(node, 2, node.activation(0)?, |left, right| left.add(right));
+    let (left, right) = (node.input(0)?, node.input(1)?);
+    if !node.is_quantized(0) {
+        return node.activation(0)?.apply(&left.add(right)?);
+    }
+    if left.dtype() != DType::I8 {
+        return linear(node, Combination::Sum);
     }
     let (inputs, output) = ([node.affine(0)?, node.affine(1)?], activated(node)?);
     let inputs = inputs.map(|input| (input.scale, input.zero_point as i8));
     let add = QuantizedAdd::new(inputs, output.scale, output.output_range()?);
-    node.input(0)?.quantized_add(add, node.input(1)?)
+    tabulate_pair(left, right, |left, right| left.quantized_add(add, right))
 }
 
 fn add_all(node: &Node<'_>) -> Result<Tensor> {
-    linear(
-        node,
-        node.inputs.len().max(1),
-        Activation::NONE,
-        |left, right| left.add(right),
-    )
+    let sum = |first: &Tensor, rest: &[Tensor]| {
+        rest.iter()
+            .try_fold(first.clone(), |sum, term| sum.add(term))
+    };
+    if !node.is_quantized(0) {
+        return sum(
+            node.input(0)?,
+            &Vec::from_iter(node.tensors()?.into_iter().skip(1).cloned()),
+        );
+    }
+    let (terms, scale) = terms(node, node.inputs.len())?;
+    node.result()?
+        .requantize(&sum(&terms[0], &terms[1..])?, scale)
 }
 
 fn subtract(node: &Node<'_>) -> Result<Tensor> {
-    linear(node, 2, node.activation(0)?, |left, right| left.sub(right))
+    match node.is_quantized(0) {
+        true => linear(node, Combination::Difference),
+        false => node
+            .activation(0)?
+            .apply(&node.input(0)?.sub(node.input(1)?)?),
+    }
 }
 
 fn squared_difference(node: &Node<'_>) -> Result<Tensor> {
     if !node.is_quantized(0) {
         return node.input(0)?.sub(node.input(1)?)?.square();
     }
-    let output = node.result()?;
-    let (terms, scale) = at_common_scale(node, 2, if output.dtype == DType::I8 { 7 } else { 0 })?;
-    output.requantize(&terms[0].sub(&terms[1])?.square()?, scale * scale)
+    let bits = if node.input(0)?.dtype() == DType::I8 {
+        7
+    } else {
+        0
+    };
+    node.numbers(0)?.linear(
+        Combination::SquaredDifference,
+        &node.numbers(1)?,
+        bits,
+        node.result()?,
+    )
 }
 
 fn multiply(node: &Node<'_>) -> Result<Tensor> {
-    if !node.is_quantized(0) {
-        return node
+    match node.is_quantized(0) {
+        true => node.numbers(0)?.times(&node.numbers(1)?, activated(node)?),
+        false => node
             .activation(0)?
-            .apply(&node.input(0)?.mul(node.input(1)?)?);
+            .apply(&node.input(0)?.mul(node.input(1)?)?),
     }
-    let (left, right, output) = (node.affine(0)?, node.affine(1)?, activated(node)?);
-    let products = left
-        .centred(node.input(0)?)?
-        .mul(right.centred(node.input(1)?)?)?;
-    output.requantize(&products, left.product_scale(right.scale))
 }
 
 /// In int8, the product with the divisor's reciprocal, with both moved up to 31 bits.

@@ -2,7 +2,7 @@
 
 use super::table::{ANY, Entry, FLOAT, Importer::*, NUMBER};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{as_stored, round_half_away, tabulate};
+use crate::tflite::quantized::{as_stored, round_half_away};
 use crate::tflite::require;
 use tensorplan_core::DType;
 use tensorplan_graph::{Result, Tensor};
@@ -29,15 +29,9 @@ fn cast(node: &Node<'_>) -> Result<Tensor> {
 
 /// An input, in the quantisation of the output.
 pub fn converted(node: &Node<'_>, position: usize) -> Result<Tensor> {
-    let (elements, output) = (node.input(position)?, node.result()?);
-    if elements.dtype().is_float() {
-        return output.quantize(&node.floats(position)?);
-    }
-    match node.affine(position)? {
-        input if input == output => Ok(elements.clone()),
-        input => tabulate(elements, |elements| {
-            output.requantize(&input.centred(elements)?, input.scale)
-        }),
+    match node.input(position)?.dtype().is_float() {
+        true => node.result()?.quantize(&node.floats(position)?),
+        false => node.numbers(position)?.converted(node.result()?),
     }
 }
 

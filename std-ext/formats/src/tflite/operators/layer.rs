@@ -3,7 +3,7 @@
 //! Images are `[batch, …, channels]`, and weights `[filters, …, channels]`.
 
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{Activation, Affine};
+use crate::tflite::quantized::{Activation, Affine, tabulate};
 use crate::tflite::tensor_info::TensorInfo;
 use crate::tflite::{require, unusable};
 use tensorplan_core::DType;
@@ -84,9 +84,12 @@ impl Integer {
             window,
             bounds: self.output.bounds.map(|bound| bound as i16),
         };
-        self.input
-            .centred_as(image, DType::I16)?
-            .quantized_wide_conv(conv, weights, &bias, &self.multipliers)
+        tabulate(image, |image| self.input.centred_as(image, DType::I16))?.quantized_wide_conv(
+            conv,
+            weights,
+            &bias,
+            &self.multipliers,
+        )
     }
 }
 

@@ -1,16 +1,16 @@
 //! The fused LSTM layers.
 //!
 //! The inputs have a run of four for each kind of parameter, with one for each of the input,
-//! forget, cell and output gates. The gates' weights are joined, so that a step takes two
-//! products.
+//! forget, cell and output gates. The gates' weights are joined, so that each input takes one
+//! product.
 
 use super::layer::{Arithmetic, Integer, Layer};
-use super::recurrent::over_time;
+use super::recurrent::{over_time, project};
 use super::table::{Entry, FLOAT, Importer::*, REAL};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{Activation, Affine, Curve};
+use crate::tflite::quantized::{Activation, Affine, Curve, Numbers};
 use crate::tflite::{constants, require};
-use tensorplan_core::DType;
+use tensorplan_core::descriptor::Combination;
 use tensorplan_graph::{Result, Tensor};
 
 const INPUT_WEIGHTS: usize = 1;
@@ -60,51 +60,57 @@ fn float(node: &Node<'_>, is_time_major: bool) -> Result<Tensor> {
                 .collect::<Result<Vec<_>>>()?,
         )
     };
-    let [weights, recurrent] = [
-        joined(INPUT_WEIGHTS)?.transpose()?,
-        joined(RECURRENT_WEIGHTS)?.transpose()?,
-    ];
-    let projection = node
-        .optional_floats(PROJECTION)?
-        .map(|matrix| matrix.transpose())
-        .transpose()?;
+    // A layer norm comes before the bias.
+    let is_normalized = node.has_input(NORM_WEIGHTS + 1);
+    let bias = (!is_normalized).then(|| joined(BIASES)).transpose()?;
+    let from_input = project(node.input(0)?, &joined(INPUT_WEIGHTS)?, bias)?;
+    let (recurrent, projection) = (
+        joined(RECURRENT_WEIGHTS)?,
+        node.optional_floats(PROJECTION)?,
+    );
     let activation = node.activation(0)?;
     let [cell_clip, projection_clip] =
         [node.option(1, 0.0)?, node.option(2, 0.0)?].map(Activation::clip);
 
-    over_time(node, is_time_major, [HIDDEN, CELL], |input, states| {
-        let sums = input
-            .matmul(&weights)?
-            .add(states[0].matmul(&recurrent)?)?
-            .chunk(1, gates.len())?;
-        let gate = |gate: usize, cell: &Tensor| {
-            let mut sums = sums[gate - gates.start].clone();
-            if let Some(peephole) = PEEPHOLES[gate].filter(|&position| node.has_input(position)) {
-                sums = sums.add(cell.mul(node.floats(peephole)?)?)?;
+    over_time(
+        node,
+        &from_input,
+        is_time_major,
+        [HIDDEN, CELL],
+        |from_input, states| {
+            let sums = project(&states[0], &recurrent, None)?
+                .add(from_input)?
+                .chunk(1, gates.len())?;
+            let gate = |gate: usize, cell: &Tensor| {
+                let mut sums = sums[gate - gates.start].clone();
+                if let Some(peephole) = PEEPHOLES[gate].filter(|&position| node.has_input(position))
+                {
+                    sums = sums.add(cell.mul(node.floats(peephole)?)?)?;
+                }
+                if is_normalized {
+                    sums = sums
+                        .layer_norm(-1, 1e-8)?
+                        .mul(node.floats(NORM_WEIGHTS + gate))?
+                        .add(node.floats(BIASES + gate))?;
+                }
+                Result::<_>::Ok(sums)
+            };
+            let kept = gate(1, &states[1])?.sigmoid()?;
+            let admitted = if gates.contains(&0) {
+                gate(0, &states[1])?.sigmoid()?
+            } else {
+                kept.neg()?.add(1)?
+            };
+            let candidate = activation.apply(&gate(2, &states[1])?)?;
+            let cell = cell_clip.apply(&kept.mul(&states[1])?.add(admitted.mul(candidate)?)?)?;
+            let mut hidden = gate(3, &cell)?.sigmoid()?.mul(activation.apply(&cell)?)?;
+            if let Some(projection) = &projection {
+                let bias = node.optional_floats(PROJECTION + 1)?;
+                hidden = projection_clip.apply(&project(&hidden, projection, bias)?)?;
             }
-            if let Some(weights) = node.optional_floats(NORM_WEIGHTS + gate)? {
-                sums = sums.layer_norm(-1, 1e-8)?.mul(weights)?;
-            }
-            sums.add(node.floats(BIASES + gate)?)
-        };
-        let kept = gate(1, &states[1])?.sigmoid()?;
-        let admitted = if gates.contains(&0) {
-            gate(0, &states[1])?.sigmoid()?
-        } else {
-            kept.neg()?.add(1)?
-        };
-        let candidate = activation.apply(&gate(2, &states[1])?)?;
-        let cell = cell_clip.apply(&kept.mul(&states[1])?.add(admitted.mul(candidate)?)?)?;
-        let mut hidden = gate(3, &cell)?.sigmoid()?.mul(activation.apply(&cell)?)?;
-        if let Some(projection) = &projection {
-            hidden = hidden.matmul(projection)?;
-            if let Some(bias) = node.optional_floats(PROJECTION + 1)? {
-                hidden = hidden.add(bias)?;
-            }
-            hidden = projection_clip.apply(&hidden)?;
-        }
-        Ok([hidden, cell])
-    })
+            Ok([hidden, cell])
+        },
+    )
 }
 
 /// The four gates' products with one input, as one layer into Q3.12.
@@ -176,28 +182,47 @@ fn quantized(node: &Node<'_>, is_time_major: bool) -> Result<Tensor> {
         },
         _ => cell,
     };
-    // The product of a gate and another value, in the scale of a state.
-    let gated = |gate: &Tensor, value: &Tensor, scale: f32, state: Affine| {
-        let products = gate.cast(DType::I64)?.mul(value.cast(DType::I64)?)?;
-        state.requantize(&products, GATE_SCALE * scale)
+    let gate = |elements: &Tensor| Numbers {
+        elements: elements.clone(),
+        affine: Affine::sixteen_bit(GATE_SCALE),
     };
-    let added = |left: Tensor, right: Tensor| left.cast(DType::I32)?.add(right.cast(DType::I32)?);
+    // With a bit of fraction, halving the terms loses nothing.
+    let add = |left, right, affine: Affine, output| {
+        let [left, right] = [left, right].map(|elements| Numbers { elements, affine });
+        left.linear(Combination::Sum, &right, 1, output)
+    };
 
-    over_time(node, is_time_major, [HIDDEN, CELL], |input, states| {
-        let sums = sums.saturate(&added(
-            layers[0].multiply(input)?,
-            layers[1].multiply(&states[0])?,
-        )?)?;
-        let gates = Curve::Sigmoid
-            .of_int16(&sums, GATE_INPUT_SCALE)?
-            .chunk(1, 4)?;
-        let candidate = Curve::Tanh.of_int16(&sums.chunk(1, 4)?[2], GATE_INPUT_SCALE)?;
-        let kept = gated(&gates[1], &states[1], cell.scale, cell)?;
-        let next = clipped.saturate(&added(
-            kept,
-            gated(&gates[0], &candidate, GATE_SCALE, cell)?,
-        )?)?;
-        let squashed = Curve::Tanh.of_int16(&next, cell.scale.log2().round().exp2())?;
-        Ok([gated(&gates[3], &squashed, GATE_SCALE, hidden)?, next])
-    })
+    over_time(
+        node,
+        node.input(0)?,
+        is_time_major,
+        [HIDDEN, CELL],
+        |input, states| {
+            let sums = add(
+                layers[0].multiply(input)?,
+                layers[1].multiply(&states[0])?,
+                sums,
+                sums,
+            )?;
+            let gates = Curve::Sigmoid
+                .of_int16(&sums, GATE_INPUT_SCALE)?
+                .chunk(1, 4)?;
+            let candidate = Curve::Tanh.of_int16(&sums.chunk(1, 4)?[2], GATE_INPUT_SCALE)?;
+            let kept = gate(&gates[1]).times(
+                &Numbers {
+                    elements: states[1].clone(),
+                    affine: cell,
+                },
+                cell,
+            )?;
+            let next = add(
+                kept,
+                gate(&gates[0]).times(&gate(&candidate), cell)?,
+                cell,
+                clipped,
+            )?;
+            let squashed = Curve::Tanh.of_int16(&next, cell.scale.log2().round().exp2())?;
+            Ok([gate(&gates[3]).times(&gate(&squashed), hidden)?, next])
+        },
+    )
 }

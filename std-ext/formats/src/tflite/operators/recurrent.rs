@@ -20,15 +20,16 @@ pub const OPERATORS: &[Entry] = &[
     ),
 ];
 
-/// Applies `step` to each time of the first input and to the states at these inputs, which it
+/// Applies `step` to each time of `sequence` and to the states at these inputs, which it
 /// updates. The output is the first state at each time. A matrix is one time.
 pub fn over_time<const STATES: usize>(
     node: &Node<'_>,
+    sequence: &Tensor,
     is_time_major: bool,
     states: [usize; STATES],
     step: impl Fn(&Tensor, &[Tensor]) -> Result<[Tensor; STATES]>,
 ) -> Result<Tensor> {
-    let (sequence, time) = (node.input(0)?, if is_time_major { 0 } else { 1 });
+    let time = if is_time_major { 0 } else { 1 };
     let batch = sequence.size(if sequence.rank() == 3 { 1 - time } else { 0 })?;
     let state = |&position: &usize| node.input(position)?.reshape(shape![&batch, "_"]);
     let initial = states.iter().map(state).collect::<Result<Vec<_>>>()?;
@@ -54,14 +55,27 @@ pub fn over_time<const STATES: usize>(
     Ok(output)
 }
 
-fn simple(node: &Node<'_>, is_time_major: bool, activation_field: usize) -> Result<Tensor> {
-    let layer = Layer::new(node, [0, 1, 3], Activation::NONE)?;
-    let (recurrent, activation) = (
-        node.floats(2)?.transpose()?,
-        node.activation(activation_field)?,
+/// A float layer along the last axis. On a sequence, that is one product for all times.
+pub fn project(input: &Tensor, weights: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+    let (rows, mut shape) = (
+        input.reshape(shape!["_", input.size(-1)?])?,
+        input.shape().to_vec(),
     );
-    over_time(node, is_time_major, [4], |input, states| {
-        Ok([activation.apply(&layer.multiply(input)?.add(states[0].matmul(&recurrent)?)?)?])
+    let layer = Layer {
+        weights: weights.clone(),
+        bias,
+        arithmetic: Arithmetic::Float(Activation::NONE),
+    };
+    let results = layer.multiply(&rows)?;
+    shape[input.rank() - 1] = results.size(1)?;
+    results.reshape(shape)
+}
+
+fn simple(node: &Node<'_>, is_time_major: bool, activation_field: usize) -> Result<Tensor> {
+    let sums = project(node.input(0)?, &node.floats(1)?, node.optional_floats(3)?)?;
+    let (recurrent, activation) = (node.floats(2)?, node.activation(activation_field)?);
+    over_time(node, &sums, is_time_major, [4], |sums, states| {
+        Ok([activation.apply(&project(&states[0], &recurrent, None)?.add(sums)?)?])
     })
 }
 
@@ -110,7 +124,7 @@ fn svdf(node: &Node<'_>) -> Result<Tensor> {
 
 fn features(node: &Node<'_>) -> Result<Tensor> {
     if !node.is_quantized(0) {
-        return node.input(0)?.matmul(&node.floats(1)?.transpose()?);
+        return project(node.input(0)?, &node.floats(1)?, None);
     }
     let (input, state) = (node.affine(0)?, node.affine(4)?);
     let output = Affine {

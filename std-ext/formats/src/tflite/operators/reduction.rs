@@ -1,11 +1,12 @@
 //! Reductions, running sums, and the greatest elements.
 
-use super::arithmetic::{at_common_scale, fraction_bits};
+use super::arithmetic::terms;
 use super::table::{BOOL, Entry, Importer::*, NUMBER};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::fixed;
+
 use std::collections::BTreeSet;
 use tensorplan_core::DType;
+use tensorplan_core::descriptor::QuantizedSum;
 
 use tensorplan_graph::{Dim, Keep, Result, Tensor};
 
@@ -121,11 +122,34 @@ fn total(node: &Node<'_>, axes: Axes<'_>, is_mean: bool) -> Result<Tensor> {
         multiplier.mantissa = ((i64::from(multiplier.mantissa) << shift) / count) as i32;
         multiplier.exponent -= shift;
     }
-    let sums = elements.cast(DType::I32)?.sum(axes)?.cast(DType::I64)?;
-    output.finish(&fixed::rescale(
-        &sums.sub(count.wrapping_mul(input.zero_point.into()))?,
-        multiplier,
-    )?)
+    let sum = QuantizedSum {
+        zero_point: input.zero_point,
+        output: output.requantization(multiplier),
+    };
+    let size = |(axis, size): (isize, &Dim)| {
+        if axes.0.contains(&axis) {
+            1.into()
+        } else {
+            size.clone()
+        }
+    };
+    around(elements, axes.0)?
+        .quantized_sum(sum, output.dtype)?
+        .reshape((0..).zip(elements.shape()).map(size))
+}
+
+/// The tensor as `[outer, count, inner]`, with these axes, which are in order, in the middle.
+fn around(tensor: &Tensor, axes: &[isize]) -> Result<Tensor> {
+    let end = axes.last().map_or(0, |last| last + 1);
+    let outer = (0..end).filter(|axis| !axes.contains(axis));
+    let together = tensor.permute(
+        outer
+            .chain(axes.iter().copied())
+            .chain(end..tensor.rank() as isize),
+    )?;
+    let (first, inner) = together.shape().split_at(end as usize);
+    let (outer, middle) = first.split_at(first.len() - axes.len());
+    together.reshape([outer, middle, inner].map(|sizes| sizes.iter().product::<Dim>()))
 }
 
 fn product(node: &Node<'_>, axes: Axes<'_>) -> Result<Tensor> {
@@ -155,10 +179,7 @@ fn running_sum(node: &Node<'_>) -> Result<Tensor> {
     if !node.is_quantized(0) {
         return sums(node.input(0)?);
     }
-    let ((terms, scale), output) = (
-        at_common_scale(node, 1, fraction_bits(node)?)?,
-        node.result()?,
-    );
+    let ((terms, scale), output) = (terms(node, 1)?, node.result()?);
     output.requantize(&sums(&terms[0])?, scale)
 }
 

@@ -2,15 +2,12 @@
 
 use super::table::{ANY, Entry, Importer::*, REAL};
 use crate::tflite::node::{Node, axes};
-use crate::tflite::quantized::fixed;
+
 use crate::tflite::require;
-use tensorplan_core::DType;
+use tensorplan_core::descriptor::QuantizedResize;
 use tensorplan_graph::{Result, Tensor};
 
 const MAX_LENGTH: usize = 1 << 20;
-
-/// Quantised images are sampled at multiples of one over this.
-const UNIT: i64 = 1 << 10;
 
 pub const OPERATORS: &[Entry] = &[
     Entry::new("RESIZE_BILINEAR", REAL, One(bilinear)),
@@ -24,12 +21,6 @@ struct Grid {
     output: usize,
     aligns_corners: bool,
     has_half_pixels: bool,
-}
-
-/// For each result along an axis, the elements on either side, and the second one's weight.
-struct Neighbours {
-    indices: [Tensor; 2],
-    weights: Tensor,
 }
 
 impl Grid {
@@ -96,55 +87,36 @@ impl Grid {
         }
     }
 
-    fn weights_shape(&self) -> Vec<usize> {
-        [self.output, 1, 1][..4 - self.axis as usize].to_vec()
-    }
-
-    fn real_neighbours(&self) -> Result<Neighbours> {
+    fn linear(&self, image: &Tensor) -> Result<Tensor> {
         let offset = if self.has_half_pixels { 0.5 } else { 0.0 };
         let positions = self
             .positions()
             .map(|position| (position - offset).max(0.0));
-        let indices = |round: fn(f32) -> f32| {
-            self.indices(positions.clone().map(|position| round(position) as i64))
+        let side = |round: fn(f32) -> f32| {
+            image.take(
+                &self.indices(positions.clone().map(|position| round(position) as i64))?,
+                self.axis,
+            )
         };
-        Ok(Neighbours {
-            indices: [indices(f32::floor)?, indices(f32::ceil)?],
-            weights: Tensor::new(
-                &Vec::from_iter(positions.map(f32::fract)),
-                &self.weights_shape(),
-            )?,
-        })
+        let shape = &[self.output, 1, 1][..4 - self.axis as usize];
+        let weights = Tensor::new(&Vec::from_iter(positions.clone().map(f32::fract)), shape)?;
+        side(f32::floor)?
+            .mul(weights.neg()?.add(1))?
+            .add(side(f32::ceil)?.mul(weights))
     }
 
-    fn integer_neighbours(&self) -> Result<Neighbours> {
-        let [input, output] = self.step().map(|length| length as i64);
-        let step = (UNIT * input + output / 2) / output;
-        let start = if self.has_half_pixels {
-            step / 2 - UNIT / 2
-        } else {
-            0
-        };
-        let positions = (0..self.output as i64).map(|index| (start + index * step).max(0));
-        let indices =
-            |bias: i64| self.indices(positions.clone().map(|position| (position + bias) / UNIT));
-        Ok(Neighbours {
-            indices: [indices(0)?, indices(UNIT - 1)?],
-            weights: Tensor::new(
-                &Vec::from_iter(positions.map(|position| position % UNIT)),
-                &self.weights_shape(),
-            )?,
-        })
-    }
-}
-
-impl Neighbours {
-    /// The mean of `side` of either neighbour, with weights that add up to `whole`.
-    fn blend(&self, whole: i64, side: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-        let rest = self.weights.neg()?.add(whole)?;
-        side(&self.indices[0])?
-            .mul(rest)?
-            .add(side(&self.indices[1])?.mul(&self.weights)?)
+    /// The first position and the step, in fixed point.
+    fn sampling(&self) -> [i32; 2] {
+        let ([input, output], unit) = (self.step(), 1 << QuantizedResize::FRACTION_BITS);
+        let step = ((unit as usize * input + output / 2) / output) as i32;
+        [
+            if self.has_half_pixels {
+                step / 2 - unit / 2
+            } else {
+                0
+            },
+            step,
+        ]
     }
 }
 
@@ -156,18 +128,12 @@ fn nearest(node: &Node<'_>) -> Result<Tensor> {
 fn bilinear(node: &Node<'_>) -> Result<Tensor> {
     let (image, [rows, columns]) = (node.input(0)?, Grid::both(node, 2)?);
     if !node.is_quantized(0) {
-        let wider = columns
-            .real_neighbours()?
-            .blend(1, |indices| image.take(indices, 2))?;
-        return rows
-            .real_neighbours()?
-            .blend(1, |indices| wider.take(indices, 1));
+        return rows.linear(&columns.linear(image)?);
     }
-    // Gathering all four neighbours keeps every stored tensor as narrow as the image.
-    let (rows, columns) = (rows.integer_neighbours()?, columns.integer_neighbours()?);
-    let sums = rows.blend(UNIT, |row| {
-        let lines = image.take(row, 1)?;
-        columns.blend(UNIT, |column| lines.take(column, 2)?.cast(DType::I64))
-    })?;
-    fixed::rounding_shift(&sums, 2 * UNIT.ilog2())?.cast(image.dtype())
+    let [[top, row_step], [left, column_step]] = [rows.sampling(), columns.sampling()];
+    let resize = QuantizedResize {
+        starts: [top, left],
+        steps: [row_step, column_step],
+    };
+    image.quantized_resize(resize, [rows.output, columns.output])
 }

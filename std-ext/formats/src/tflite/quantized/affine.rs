@@ -3,6 +3,7 @@
 use super::fixed;
 use crate::tflite::tensor_info::TensorInfo;
 use crate::tflite::{require, unusable};
+use tensorplan_core::descriptor::Requantization;
 use tensorplan_core::fixed_point::{Multiplier, OutputRange};
 use tensorplan_core::{DType, Scalar};
 use tensorplan_graph::{Result, Tensor};
@@ -151,6 +152,15 @@ impl Affine {
             self.bounds[0] as i8,
             self.bounds[1] as i8,
         ))
+    }
+
+    /// For the other kernels.
+    pub fn requantization(self, multiplier: Multiplier) -> Requantization {
+        Requantization {
+            multiplier,
+            zero_point: self.zero_point,
+            bounds: self.bounds,
+        }
     }
 
     /// The integer that stands for zero.

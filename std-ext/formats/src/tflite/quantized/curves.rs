@@ -2,13 +2,11 @@
 
 use super::{Affine, table};
 use tensorplan_core::DType;
+use tensorplan_core::descriptor::QuantizedCurve;
 use tensorplan_core::fixed_point::{
     Multiplier, exp_of_negative, reciprocal_of_one_plus, rounding_shift,
 };
 use tensorplan_graph::{Result, Tensor};
-
-/// The low bits of an entry of the 16-bit table, which hold the rise to the next one.
-const RISE_BITS: i32 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Curve {
@@ -49,36 +47,20 @@ impl Curve {
         }
     }
 
-    /// Of integers that fit `i16`, as `i32` in Q0.15. A table of the sigmoid is interpolated.
     pub fn of_int16(self, elements: &Tensor, scale: f32) -> Result<Tensor> {
-        let (mantissa, shift) = self.input_factor(scale);
-        let x = elements
-            .cast(DType::I32)?
-            .mul(mantissa)?
-            .add((1 << shift) >> 1)?
-            .shift_right(shift)?;
-        let bits = if self == Self::Tanh { 8 } else { 9 };
-        let entry = self
-            .table()?
-            .take(&x.abs()?.shift_right(bits)?.clamp(0, 255)?, 0)?;
-        let rise = entry
-            .and((1 << RISE_BITS) - 1)?
-            .mul(x.abs()?.and((1 << bits) - 1)?)?;
-        let sigmoid = entry.shift_right(RISE_BITS)?.shift_left(bits)?.add(rise)?;
-        // Both are odd about their middle, and rounded half away from it.
-        let (middle, shift) = if self == Self::Tanh {
-            (0, 8)
-        } else {
-            (1 << 14, 10)
-        };
-        let distance = sigmoid
-            .add((1 << (shift - 1)) - (1 << (15 + bits)))?
-            .shift_right(shift)?;
-        distance.mul(x.sign()?)?.add(middle)
+        let ((mantissa, shift), is_tanh) = (self.input_factor(scale), self == Self::Tanh);
+        elements.quantized_curve(
+            QuantizedCurve {
+                is_tanh,
+                mantissa,
+                shift,
+            },
+            &self.table()?,
+        )
     }
 
     /// From an element to multiples of `2⁻¹² / 3`, as a 15-bit mantissa and a right shift.
-    fn input_factor(self, scale: f32) -> (i32, i32) {
+    fn input_factor(self, scale: f32) -> (i32, u32) {
         let power = scale.ln() * (1.0 / std::f32::consts::LN_2) + 12.0;
         let is_near = |exact: f32| (power - exact).abs() < 1e-3;
         if is_near(0.0) || self == Self::Tanh && is_near(1.0) {
@@ -100,10 +82,11 @@ impl Curve {
             if index == 255 { 0xFFFF } else { fitted }
         };
         let saturated = if self == Self::Tanh { 0xFFFF } else { 0xFFFE };
-        let entries =
-            (0..255).map(|index| (entry(index) << RISE_BITS) + entry(index + 1) - entry(index));
+        let entries = (0..255).map(|index| {
+            (entry(index) << QuantizedCurve::RISE_BITS) + entry(index + 1) - entry(index)
+        });
         Tensor::new(
-            &Vec::from_iter(entries.chain([saturated << RISE_BITS])),
+            &Vec::from_iter(entries.chain([saturated << QuantizedCurve::RISE_BITS])),
             &[256],
         )
     }

@@ -1,15 +1,18 @@
-//! TensorFlow Lite Micro's integer arithmetic, as composites of tensor operations.
+//! TensorFlow Lite Micro's integer arithmetic.
 //!
-//! Intermediate values are `i64` unless stated, and the steps fuse into one map. Where the
-//! input has 8 bits, the same composite makes a table instead.
+//! The common operators have kernels in the core, whose constants are worked out here. The
+//! rest are composites on `i64`, which fuse into one map. A function of one 8-bit tensor is
+//! a table, whichever way it is written.
 
 mod affine;
 mod curves;
 pub mod fixed;
 mod interpolated;
+mod pairs;
 mod tables;
 
 pub use affine::{Activation, Affine, round_half_away};
 pub use curves::{Curve, hard_swish};
 pub use interpolated::Interpolated;
+pub use pairs::{Numbers, common_scale, tabulate_pair};
 pub use tables::{as_stored, flip_sign, table, tabulate};
