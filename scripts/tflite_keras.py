@@ -1,8 +1,9 @@
 """Writes an archive of Keras layers, as TensorFlow's converter gives them in each mode.
 
-    python scripts/tflite_keras.py tests/fixtures/keras.npz --only 'lstm.*float|embedding'
+    python scripts/tflite_keras.py tests/fixtures/keras.npz
 
-It needs tensorflow. Models with an open batch are called with several batch sizes.
+That writes the few that the tests keep; `--only .` writes all. It needs tensorflow.
+Models with an open batch are called with several batch sizes.
 """
 
 import argparse
@@ -103,6 +104,15 @@ MODELS: dict[str, tuple[Sequence[int], Callable[[Any], Any]]] = {
 
 MODES = ["float", "open", "float16", "dynamic", "int8", "uint8", "16x8", "open_int8"]
 
+FIXTURES = "|".join(
+    [
+        r"^(lstm_masked|lstm_bidirectional|lstm_stateful|simple_rnn|spectrogram)\.float$",
+        r"^(conv_lstm|separable2d)\.float16|^(gru|conv2d|embedding)\.dynamic",
+        r"^(dense|self_attention|conv2d_dilated|upsampling2d|transposed1d)\.open",
+        r"^(layer_norm|gru_stateful|relu6|transposed2d|dot|resizing)\.(u?int8|16x8)",
+    ]
+)
+
 
 def draw(random: np.random.Generator, shape: Sequence[int], dtype: Any) -> NDArray[Any]:
     if dtype == np.float32:
@@ -140,20 +150,22 @@ def convert(name: str, mode: str, quantizes_ends: bool, random: np.random.Genera
     return bytes(converter.convert())
 
 
-def oracles(mode: str, outputs: Sequence[Any]) -> list[tuple[Oracle, float]]:
+def oracles(name: str, mode: str, outputs: Sequence[Any]) -> list[tuple[Oracle, float]]:
     if "8" not in mode:
         return [(run_litert, 0.1 if mode == "dynamic" else 2e-5)]
     # LiteRT's other rounding adds up over layers.
     step = max(port["quantization"][0] if port["dtype"] != np.float32 else 0 for port in outputs)
     if not step:
         return [(run_litert, 0.1)]
-    return [(run_micro, 0), (run_litert, 40 if mode == "16x8" else 2)]
+    both: list[tuple[Oracle, float]] = [(run_micro, 0), (run_litert, 40 if mode == "16x8" else 2)]
+    # TensorFlow Lite Micro's RELU6 ignores the output's quantisation.
+    return both[name == "relu6" :]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path)
-    parser.add_argument("--only", default="", help="a pattern for names such as lstm.int8")
+    parser.add_argument("--only", default=FIXTURES, help="a pattern for names such as lstm.int8")
     arguments, archive = parser.parse_args(), Archive()
     for name, mode in ((name, mode) for name in MODELS for mode in MODES):
         if not re.search(arguments.only, stem := f"{name}.{mode}"):
@@ -167,7 +179,7 @@ def main() -> None:
         ports = Interpreter(model_content=model)
         [port], sizes = ports.get_input_details(), [1, 3] if mode.startswith("open") else [1, 1]
         calls = [[draw(random, (size, *port["shape"][1:]), port["dtype"])] for size in sizes]
-        if not archive.add(stem, model, calls, oracles(mode, ports.get_output_details())):
+        if not archive.add(stem, model, calls, oracles(name, mode, ports.get_output_details())):
             print(f"{stem}: neither runtime runs it")
     np.savez_compressed(arguments.archive, **archive.arrays)
 

@@ -21,6 +21,12 @@ pub struct Multiplier {
 }
 
 impl Multiplier {
+    /// One half.
+    pub const HALF: Self = Self {
+        mantissa: 1 << 30,
+        exponent: 0,
+    };
+
     /// The multiplier nearest to `real`. Factors below 2⁻³² become zero.
     pub fn from_real(real: f64) -> Self {
         let (fraction, mut exponent) = libm::frexp(real);

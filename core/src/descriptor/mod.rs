@@ -28,6 +28,6 @@ pub use quantized::{
 pub use quantized_maps::{
     Combination, QuantizedBinary, QuantizedCurve, QuantizedResize, QuantizedSum, Requantization,
 };
-pub use quantized_wide::QuantizedWideConv;
+pub use quantized_wide::{QuantizedWideConv, QuantizedWidePool, QuantizedWideSoftmax};
 pub use spatial::{Conv, Pool, Pooling, Windows};
 pub use window::Window;

@@ -3,7 +3,7 @@
 use super::operands::{expect_defined, expect_shape};
 use super::{
     OperandSet, QuantizedBinary, QuantizedCurve, QuantizedResize, QuantizedSum, QuantizedWideConv,
-    Window,
+    QuantizedWidePool, QuantizedWideSoftmax, Window,
 };
 use crate::fixed_point::{Multiplier, OutputRange};
 use crate::tensor::Layout;
@@ -20,6 +20,8 @@ pub enum Quantized {
     Pool(QuantizedPool),
     Softmax(QuantizedSoftmax),
     WideConv(QuantizedWideConv),
+    WidePool(QuantizedWidePool),
+    WideSoftmax(QuantizedWideSoftmax),
     /// For each element of the first input, whose dtype has one byte, the entry of the second
     /// that this byte indexes. The table has 256 entries, of up to four bytes.
     Lookup,
@@ -35,8 +37,8 @@ impl Quantized {
         match self {
             Self::Conv(_) => "quantized convolution",
             Self::Add(_) => "quantized add",
-            Self::Pool(_) => "quantized pool",
-            Self::Softmax(_) => "quantized softmax",
+            Self::Pool(_) | Self::WidePool(_) => "quantized pool",
+            Self::Softmax(_) | Self::WideSoftmax(_) => "quantized softmax",
             Self::WideConv(_) => "16-bit convolution",
             Self::Lookup => "lookup",
             Self::Binary(_) => "quantized arithmetic",
@@ -52,7 +54,12 @@ impl Quantized {
             Self::Conv(conv) => 4 + usize::from(conv.residual.is_some()),
             Self::WideConv(_) => 4,
             Self::Add(_) | Self::Lookup | Self::Binary(_) | Self::Curve(_) => 2,
-            Self::Pool(_) | Self::Softmax(_) | Self::Sum(_) | Self::Resize(_) => 1,
+            Self::Pool(_)
+            | Self::Softmax(_)
+            | Self::Sum(_)
+            | Self::Resize(_)
+            | Self::WidePool(_)
+            | Self::WideSoftmax(_) => 1,
         }
     }
 
@@ -62,7 +69,11 @@ impl Quantized {
             Self::Add(add) => add.check_fields(),
             Self::Pool(pool) => pool.check_fields(),
             Self::Softmax(softmax) => softmax.check_fields(),
-            Self::WideConv(conv) => conv.check_fields(),
+            Self::WideConv(QuantizedWideConv { window, bounds })
+            | Self::WidePool(QuantizedWidePool { window, bounds, .. }) => {
+                window.iter().try_for_each(Window::check_fields)?;
+                check_bounds(*bounds)
+            }
             Self::Binary(QuantizedBinary {
                 fraction_bits: bits,
                 ..
@@ -70,7 +81,7 @@ impl Quantized {
             | Self::Curve(QuantizedCurve { shift: bits, .. }) => {
                 ErrorKind::InvalidProblem("a shift is by 32 bits or more").unless(*bits < 32)
             }
-            Self::Lookup | Self::Sum(_) | Self::Resize(_) => Ok(()),
+            Self::Lookup | Self::Sum(_) | Self::Resize(_) | Self::WideSoftmax(_) => Ok(()),
         }
     }
 
@@ -81,6 +92,8 @@ impl Quantized {
             Self::Pool(pool) => pool.check(inputs[0], output),
             Self::Softmax(_) => QuantizedSoftmax::check(inputs[0], output),
             Self::WideConv(conv) => conv.check(inputs, output),
+            Self::WidePool(pool) => pool.check(inputs[0], output),
+            Self::WideSoftmax(_) => QuantizedWideSoftmax::check(inputs[0], output),
             Self::Lookup => check_lookup(inputs[0], inputs[1], output),
             Self::Binary(_) => QuantizedBinary::check(inputs, output),
             Self::Sum(_) => QuantizedSum::check(inputs[0], output),
@@ -354,7 +367,7 @@ fn convolved_shape(window: &[Window; 2], image: &[usize], weights: &[usize]) -> 
     Ok([batch, height, width, weights[0]])
 }
 
-fn swept_shape(window: &[Window; 2], image: &[usize]) -> Result<[usize; 4]> {
+pub(super) fn swept_shape(window: &[Window; 2], image: &[usize]) -> Result<[usize; 4]> {
     ErrorKind::expect_size("rank of the image", 4, image.len())?;
     ErrorKind::InvalidProblem("the image has no pixels").unless(image[1] > 0 && image[2] > 0)?;
     Ok([
@@ -366,6 +379,9 @@ fn swept_shape(window: &[Window; 2], image: &[usize]) -> Result<[usize; 4]> {
 }
 
 fn check_range(range: OutputRange) -> Result<()> {
-    ErrorKind::InvalidProblem("the least result is above the greatest")
-        .unless(range.min <= range.max)
+    check_bounds([range.min, range.max].map(i16::from))
+}
+
+fn check_bounds([least, greatest]: [i16; 2]) -> Result<()> {
+    ErrorKind::InvalidProblem("the least result is above the greatest").unless(least <= greatest)
 }

@@ -154,7 +154,7 @@ impl QuantizedCurve {
     }
 }
 
-fn expect_elements(input: Layout<'_>, output: Layout<'_>) -> Result<()> {
+pub(super) fn expect_elements(input: Layout<'_>, output: Layout<'_>) -> Result<()> {
     [input.dtype(), output.dtype()]
         .into_iter()
         .try_for_each(|dtype| {

@@ -86,7 +86,7 @@ impl Selection {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Portable;
 
-static PORTABLE: [KernelEntry; 19] = {
+static PORTABLE: [KernelEntry; 21] = {
     let [a, b, c, d, e, f, g, h, i] = tile::kernels::<Plain>();
     let (conv, add) = (
         KernelEntry::of::<int8::DirectConv>(),
@@ -107,6 +107,8 @@ static PORTABLE: [KernelEntry; 19] = {
         KernelEntry::of::<int8::Pool>(),
         KernelEntry::of::<int8::Softmax>(),
         KernelEntry::of::<int8::WideConv>(),
+        KernelEntry::of::<int8::WidePool>(),
+        KernelEntry::of::<int8::WideSoftmax>(),
         KernelEntry::of::<int8::Lookup>(),
         KernelEntry::of::<int8::Binary>(),
         KernelEntry::of::<int8::Sum>(),

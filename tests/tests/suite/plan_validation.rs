@@ -56,12 +56,26 @@ fn a_damaged_plan_is_refused_or_writes_only_to_its_own_memory() {
     let (mut random, mut outcomes) = (Rng::with_seed(0), [0, 0]);
     let mut targets: Vec<Box<dyn Target>> = vec![Box::new(Portable), Box::new(Mcu)];
     targets.extend(devices::cpus().map(|(_, cpu)| Box::new(cpu) as _));
-    let programs = [
+    let mut programs = vec![
         cases::digits().program().unwrap(),
         control_program::program(3),
         Layers::random(1, 4).program,
         float_program::program(),
     ];
+    let operators = cases::Archive::named("operators");
+    for name in [
+        "AVERAGE_POOL_2D",
+        "CONV_2D",
+        "MEAN",
+        "MUL",
+        "RESIZE_BILINEAR",
+        "SOFTMAX",
+        "TANH",
+    ] {
+        let models = ["int8", "int16"]
+            .map(|kind| operators.model(operators.find(&format!("{name}.{kind}"))));
+        programs.extend(models.map(|model| Program::from_bytes(model).unwrap()));
+    }
     for compiled in programs
         .iter()
         .flat_map(|program| targets.iter().map(|target| firmware(program, &**target)))

@@ -24,17 +24,13 @@ pub struct ProvedAdd {
 
 impl ProvedAdd {
     fn prove(add: QuantizedAdd) -> Option<Self> {
-        const HALF: Multiplier = Multiplier {
-            mantissa: 1 << 30,
-            exponent: 0,
-        };
         let [coarse, fine] = add.summands;
         let bound = 1 << (QuantizedAdd::FRACTION_BITS + 8);
         let fine_rescale = match fine.multiplier {
-            HALF => Rescale::halving(0),
+            Multiplier::HALF => Rescale::halving(0),
             multiplier => Rescale::prove(multiplier, 0, -bound..=bound)?,
         };
-        (coarse.multiplier == HALF).then_some(Self {
+        (coarse.multiplier == Multiplier::HALF).then_some(Self {
             coarse_offset: -coarse.zero_point << (QuantizedAdd::FRACTION_BITS - 1),
             fine_offset: -fine.zero_point << QuantizedAdd::FRACTION_BITS,
             fine_rescale,

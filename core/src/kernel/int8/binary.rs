@@ -4,6 +4,7 @@ use super::elements::{BLOCK, Block, Width, filled};
 use super::is_sound_product;
 use crate::Result;
 use crate::descriptor::{Combination, Descriptor, OperandSet, Quantized, QuantizedBinary};
+use crate::fixed_point::Multiplier;
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::{mem::MaybeUninit, ops::Range};
@@ -80,14 +81,32 @@ impl Binary {
         }
     }
 
+    /// Brings one input's elements to the scale of a sum.
     #[inline(always)]
-    fn combine(&self, lefts: &mut [i32], rights: &[i32]) {
-        let [first, second] = self.definition.operands.map(|operand| operand.multiplier);
-        let (pairs, bits) = (
-            lefts.iter_mut().zip(rights),
+    fn scale(&self, input: usize, values: &mut [i32]) {
+        let (multiplier, bits) = (
+            self.definition.operands[input].multiplier,
             self.definition.fraction_bits % 32,
         );
-        match self.definition.combination {
+        if multiplier == Multiplier::HALF && bits > 0 {
+            values.iter_mut().for_each(|value| *value <<= bits - 1);
+        } else {
+            values
+                .iter_mut()
+                .for_each(|value| *value = multiplier.apply(*value << bits));
+        }
+    }
+
+    #[inline(always)]
+    fn combine(&self, lefts: &mut [i32], rights: &mut [i32]) {
+        let combination = self.definition.combination;
+        if !matches!(combination, Combination::Product | Combination::Slope) {
+            self.scale(0, lefts);
+            self.scale(1, rights);
+        }
+        let [first, second] = self.definition.operands.map(|operand| operand.multiplier);
+        let pairs = lefts.iter_mut().zip(&*rights);
+        match combination {
             Combination::Product => {
                 pairs.for_each(|(left, right)| *left = left.wrapping_mul(*right))
             }
@@ -98,22 +117,12 @@ impl Binary {
                     first.apply(*left)
                 };
             }),
-            combination => {
-                let sign = if combination == Combination::Sum {
-                    1
-                } else {
-                    -1
-                };
-                for (left, right) in pairs {
-                    *left = first
-                        .apply(*left << bits)
-                        .wrapping_add(second.apply(right << bits).wrapping_mul(sign));
-                }
-                if combination == Combination::SquaredDifference {
-                    lefts
-                        .iter_mut()
-                        .for_each(|left| *left = left.wrapping_mul(*left));
-                }
+            Combination::Sum => pairs.for_each(|(left, right)| *left = left.wrapping_add(*right)),
+            Combination::Difference => {
+                pairs.for_each(|(left, right)| *left = left.wrapping_sub(*right))
+            }
+            Combination::SquaredDifference => {
+                pairs.for_each(|(left, right)| *left = left.wrapping_sub(*right).wrapping_pow(2))
             }
         }
     }

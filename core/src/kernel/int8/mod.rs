@@ -1,4 +1,4 @@
-//! The portable int8 kernels, and the parts that every target's int8 kernels share:
+//! The portable kernels for quantised tensors, and the parts that every target's share:
 //! the geometry of a sliding window, and the proofs behind fast requantising.
 
 mod add;
@@ -16,6 +16,8 @@ mod softmax;
 mod sum;
 mod sweep;
 mod wide_conv;
+mod wide_pool;
+mod wide_softmax;
 
 pub use add::{Add, Addition, ProvedAdd};
 pub use binary::Binary;
@@ -31,3 +33,5 @@ pub use softmax::Softmax;
 pub use sum::Sum;
 pub use sweep::{AxisSweep, Sweep, is_sound_product};
 pub use wide_conv::WideConv;
+pub use wide_pool::WidePool;
+pub use wide_softmax::WideSoftmax;

@@ -3,16 +3,17 @@
 use super::sweep::{AxisSweep, Sweep, is_sound_product};
 use crate::descriptor::{Descriptor, Quantized};
 use crate::fixed_point::Multiplier;
+use crate::kernel::mcu::loops;
 use crate::kernel::{Call, Kernel, Needs, Problem, Room};
 use crate::{DType, Result};
 use bytemuck::{Pod, Zeroable};
-use core::{array, ops::Range};
+use core::ops::Range;
 
 /// So many products of an i16 and an i8 always fit an i32, which is quicker to sum in.
 const RUN_LENGTH: usize = 256;
 
-/// The filters that share each load of an activation.
-const BLOCK: usize = 4;
+/// The filters whose sums are kept at once.
+const BLOCK: usize = 32;
 
 /// The convolution. It packs nothing. A unit of work is an output row.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -36,7 +37,6 @@ struct Patch {
     starts: [usize; 2],
     row_steps: [usize; 2],
     segment_steps: [usize; 2],
-    filter_length: usize,
 }
 
 impl Patch {
@@ -63,33 +63,69 @@ impl Patch {
                 columns.size() * depth,
             ],
             segment_steps: [columns.dilation() * sweep.channels(), depth],
-            filter_length: conv.filter_length(),
+        }
+    }
+
+    /// Calls `visit` with where each run starts, and with its length.
+    #[inline(always)]
+    fn for_each_run(&self, mut visit: impl FnMut([usize; 2], usize)) {
+        for row in 0..self.rows {
+            for segment in 0..self.segments {
+                for start in (0..self.length).step_by(RUN_LENGTH) {
+                    let at = |side: usize| {
+                        self.starts[side]
+                            + row * self.row_steps[side]
+                            + segment * self.segment_steps[side]
+                            + start
+                    };
+                    visit([at(0), at(1)], RUN_LENGTH.min(self.length - start));
+                }
+            }
         }
     }
 }
 
-/// Out of line, so that the loop has every register.
+/// Adds `count` products to the sum of each filter. From one filter to the next, the inputs
+/// and the weights move on by their `pitches`. It is out of line to have every register.
 ///
 /// # Safety
 ///
-/// There must be `count` inputs, and as many weights in each of `N` rows that are `pitch` apart.
+/// Each filter must have those inputs and weights.
 #[inline(never)]
-unsafe fn dot_products<const N: usize>(
-    inputs: *const i16,
-    weights: *const i8,
-    pitch: usize,
+unsafe fn accumulate(
+    sums: &mut [i64],
+    mut inputs: *const i16,
+    mut weights: *const i8,
+    pitches: [usize; 2],
     count: usize,
-) -> [i32; N] {
-    let mut sums = [0i32; N];
-    for index in 0..count {
-        for (row, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
-            let (input, weight) =
-                unsafe { (*inputs.add(index), *weights.add(row * pitch + index)) };
-            *sum = sum.wrapping_add(i32::from(input) * i32::from(weight));
+) {
+    let shared = if pitches[0] == 0 {
+        sums.len() - sums.len() % 4
+    } else {
+        0
+    };
+    let (shared, single) = sums.split_at_mut(shared);
+    // SAFETY: the caller's promise.
+    unsafe {
+        for quad in shared.as_chunks_mut::<4>().0 {
+            let partial: [i32; 4] = loops::wide_sums(inputs, weights, pitches[1], count);
+            quad.iter_mut()
+                .zip(partial)
+                .for_each(|(sum, partial)| *sum += i64::from(partial));
+            weights = weights.wrapping_add(4 * pitches[1]);
+        }
+        for sum in single {
+            let [partial] = match count {
+                1 => [i32::from(*inputs) * i32::from(*weights)],
+                _ => loops::plain_wide_sums(inputs, weights, 0, count),
+            };
+            *sum += i64::from(partial);
+            (inputs, weights) = (
+                inputs.wrapping_add(pitches[0]),
+                weights.wrapping_add(pitches[1]),
+            );
         }
     }
-    sums
 }
 
 impl WideConv {
@@ -113,63 +149,41 @@ impl WideConv {
             && [1, self.filters].contains(&self.multipliers)
     }
 
-    /// The sums of `N` filters from `weights` on, over one window. `image` points at their
-    /// group's first channel.
+    /// Writes the results of the filters from `first` on, given their sums.
     ///
     /// # Safety
     ///
-    /// The pointers must lie that way in accepted operands, and the window within the image.
-    #[inline(always)]
-    unsafe fn correlate<const N: usize>(
-        &self,
-        image: *const i16,
-        weights: *const i8,
-        patch: &Patch,
-    ) -> [i64; N] {
-        let mut sums = [0; N];
-        for row in 0..patch.rows {
-            for segment in 0..patch.segments {
-                let [input, tap] = [0, 1].map(|side| {
-                    patch.starts[side]
-                        + row * patch.row_steps[side]
-                        + segment * patch.segment_steps[side]
-                });
-                for start in (0..patch.length).step_by(RUN_LENGTH) {
-                    let count = RUN_LENGTH.min(patch.length - start);
-                    // SAFETY: the run lies within a segment of the window.
-                    let partial: [i32; N] = unsafe {
-                        dot_products(
-                            image.add(input + start),
-                            weights.add(tap + start),
-                            patch.filter_length,
-                            count,
-                        )
-                    };
-                    sums = array::from_fn(|filter| sums[filter] + i64::from(partial[filter]));
+    /// The call must have been accepted, and `pixel` be one of its output's.
+    #[inline(never)]
+    unsafe fn finish(&self, call: &Call<'_>, pixel: *mut i16, first: usize, sums: &[i64]) {
+        let ([least, greatest], step) = (
+            self.bounds.map(i32::from),
+            usize::from(self.multipliers > 1),
+        );
+        // SAFETY: there is a bias for each filter, and a multiplier for each or for all.
+        unsafe {
+            let (biases, multipliers) = (call.operand::<u8>(2), call.operand::<Multiplier>(3));
+            let write = |filter: usize, value: i32| {
+                *pixel.add(filter) = value.max(least).min(greatest) as i16
+            };
+            if self.has_long_sums != 0 {
+                for (filter, sum) in (first..).zip(sums) {
+                    let sum = sum.wrapping_add(*biases.cast::<i64>().add(filter));
+                    let scaled = (*multipliers.add(filter * step)).apply_wide(sum);
+                    write(
+                        filter,
+                        scaled
+                            .try_into()
+                            .unwrap_or((scaled >> 63) as i32 ^ i32::MAX),
+                    );
+                }
+            } else {
+                for (filter, &sum) in (first..).zip(sums) {
+                    let sum = (sum as i32).wrapping_add(*biases.cast::<i32>().add(filter));
+                    write(filter, (*multipliers.add(filter * step)).apply(sum));
                 }
             }
         }
-        sums
-    }
-
-    /// # Safety
-    ///
-    /// The call must have been accepted, and have this filter.
-    #[inline(always)]
-    unsafe fn requantize(&self, call: &Call<'_>, filter: usize, sum: i64) -> i16 {
-        // SAFETY: there is a bias for each filter, and at least one multiplier.
-        let scaled = unsafe {
-            let last = self.multipliers as usize - 1;
-            let multiplier = *call.operand::<Multiplier>(3).add(filter.min(last));
-            if self.has_long_sums != 0 {
-                multiplier.apply_wide(sum.wrapping_add(*call.operand::<i64>(2).add(filter)))
-            } else {
-                let sum = (sum as i32).wrapping_add(*call.operand::<i32>(2).add(filter));
-                multiplier.apply(sum).into()
-            }
-        };
-        let [least, greatest] = self.bounds.map(i64::from);
-        scaled.max(least).min(greatest) as i16
     }
 }
 
@@ -220,6 +234,7 @@ unsafe impl Kernel for WideConv {
     unsafe fn run(&self, call: &Call<'_>, range: Range<usize>) -> Result<()> {
         let (sweep, filters) = (&self.sweep, self.filters as usize);
         let (width, group_filters) = (sweep.columns.output(), filters / self.groups as usize);
+        let mut block = [0; BLOCK];
         for pixel in range.start * width..range.end * width {
             let (row, x) = (pixel / width, pixel % width);
             let (image, patch) = (
@@ -227,26 +242,38 @@ unsafe impl Kernel for WideConv {
                 Patch::new(self, row % sweep.rows.output(), x),
             );
             let image_start = image * sweep.rows.input() * sweep.row_elements();
-            for group in 0..self.groups as usize {
-                let (mut filter, end) = (group * group_filters, (group + 1) * group_filters);
-                while filter < end {
-                    // SAFETY: the operands have this image, these filters, and this pixel.
-                    unsafe {
-                        let channels = call
-                            .operand::<i16>(0)
-                            .add(image_start + group * self.depth());
-                        let weights = call.operand::<i8>(1).add(filter * patch.filter_length);
-                        let sums: &[i64] = match end - filter {
-                            BLOCK.. => &self.correlate::<BLOCK>(channels, weights, &patch),
-                            _ => &self.correlate::<1>(channels, weights, &patch),
-                        };
-                        for &sum in sums {
-                            *call.operand::<i16>(4).add(pixel * filters + filter) =
-                                self.requantize(call, filter, sum);
-                            filter += 1;
-                        }
-                    }
+            let mut first = 0;
+            while first < filters {
+                // A block stays within a group, unless each filter is a group of its own.
+                let (end, input_pitch) = match group_filters {
+                    1 => (filters, self.depth()),
+                    _ => ((first + 1).next_multiple_of(group_filters), 0),
+                };
+                let sums = &mut block[..BLOCK.min(end - first)];
+                sums.fill(0);
+                // SAFETY: the operands have this image, these filters, and this pixel.
+                unsafe {
+                    let image = call
+                        .operand::<i16>(0)
+                        .add(image_start + first / group_filters * self.depth());
+                    let weights = call.operand::<i8>(1).add(first * self.filter_length());
+                    patch.for_each_run(|[input, tap], count| {
+                        accumulate(
+                            sums,
+                            image.add(input),
+                            weights.add(tap),
+                            [input_pitch, self.filter_length()],
+                            count,
+                        );
+                    });
+                    self.finish(
+                        call,
+                        call.operand::<i16>(4).add(pixel * filters),
+                        first,
+                        sums,
+                    );
                 }
+                first += sums.len();
             }
         }
         Ok(())

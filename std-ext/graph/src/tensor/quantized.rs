@@ -6,7 +6,8 @@ use crate::ir::Op;
 use crate::{Array, Dim, Result};
 use tensorplan_core::descriptor::{
     Descriptor, Quantized, QuantizedAdd, QuantizedBinary, QuantizedConv, QuantizedCurve,
-    QuantizedPool, QuantizedResize, QuantizedSoftmax, QuantizedSum, QuantizedWideConv, Window,
+    QuantizedPool, QuantizedResize, QuantizedSoftmax, QuantizedSum, QuantizedWideConv,
+    QuantizedWidePool, QuantizedWideSoftmax, Window,
 };
 use tensorplan_core::fixed_point::Multiplier;
 use tensorplan_core::tensor::{LayoutBuf, MAX_RANK};
@@ -114,9 +115,26 @@ impl Tensor {
         quantized(descriptor, &[self], DType::I8, &shape)
     }
 
+    /// The same for an `i16` image, or with another rounding.
+    pub fn quantized_wide_pool(&self, pool: QuantizedWidePool) -> Result<Self> {
+        let descriptor = Quantized::WidePool(pool);
+        let shape = self.swept_image(pool.window).during(descriptor.name())?;
+        quantized(descriptor, &[self], self.dtype(), &shape)
+    }
+
     /// A softmax along the last axis, into `i8` or `i16`.
     pub fn quantized_softmax(&self, softmax: QuantizedSoftmax, dtype: DType) -> Result<Self> {
         quantized(Quantized::Softmax(softmax), &[self], dtype, self.shape())
+    }
+
+    /// The same for an `i16` tensor.
+    pub fn quantized_wide_softmax(&self, softmax: QuantizedWideSoftmax) -> Result<Self> {
+        quantized(
+            Quantized::WideSoftmax(softmax),
+            &[self],
+            DType::I16,
+            self.shape(),
+        )
     }
 
     /// For each element, whose dtype has one byte, the entry of `table` that this byte

@@ -49,6 +49,18 @@ unsafe extern "C" {
     fn tensorplan_depthwise_signed(frame: &StripFrame, offset: usize, output: *mut i8);
     fn tensorplan_depthwise_rectified(frame: &StripFrame, offset: usize, output: *mut i8);
     fn tensorplan_add(coarse: *const i8, fine: *const i8, output: *mut i8, frame: &AddFrame);
+    fn tensorplan_wide_sums(
+        inputs: *const i16,
+        weights: *const i8,
+        pitch: usize,
+        frame: &mut WideFrame,
+    );
+}
+
+#[repr(C)]
+struct WideFrame {
+    sums: [i32; 4],
+    input_end: *const i16,
 }
 
 #[repr(C)]
@@ -246,4 +258,27 @@ pub unsafe fn add(add: &ProvedAdd, [coarse, fine]: [*const i8; 2], output: *mut 
     };
     // SAFETY: the loop touches what its twin does.
     unsafe { tensorplan_add(coarse, fine, output, &frame) }
+}
+
+/// The sums of `count` inputs times each of four rows of weights, which are `pitch` apart.
+#[inline(always)]
+pub unsafe fn wide_sums(
+    inputs: *const i16,
+    weights: *const i8,
+    pitch: usize,
+    count: usize,
+) -> [i32; 4] {
+    let whole = count - count % 4;
+    // SAFETY: the caller's operands have `count` elements, and the loop takes whole quads.
+    unsafe {
+        let sums = super::plain_wide_sums(inputs.add(whole), weights.add(whole), pitch, count % 4);
+        let mut frame = WideFrame {
+            sums,
+            input_end: inputs.add(whole),
+        };
+        if whole > 0 {
+            tensorplan_wide_sums(inputs, weights, pitch, &mut frame);
+        }
+        frame.sums
+    }
 }

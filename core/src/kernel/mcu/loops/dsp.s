@@ -370,3 +370,32 @@
     cmp     r2, r3
     bne     2b
     end_function tensorplan_add
+
+@ Four rows of i8 weights times 16-bit inputs, four inputs at a time.
+@ r0 inputs, r1 weights, r2 the distance between rows, r3 a WideFrame.
+.macro wide_row sum
+    sxtb16  r11, r10
+    sxtb16  r10, r10, ror #8
+    smlad   \sum, r8, r11, \sum
+    smlad   \sum, r9, r10, \sum
+.endm
+
+function tensorplan_wide_sums
+    ldm     r3, {r4-r7, lr}
+    add     r12, r2, r2, lsl #1
+2:  ldr     r10, [r0], #4
+    ldr     r11, [r0], #4
+    pkhbt   r8, r10, r11, lsl #16
+    pkhtb   r9, r11, r10, asr #16
+    ldr     r10, [r1, r2]
+    wide_row r5
+    ldr     r10, [r1, r2, lsl #1]
+    wide_row r6
+    ldr     r10, [r1, r12]
+    wide_row r7
+    ldr     r10, [r1], #4
+    wide_row r4
+    cmp     r0, lr
+    bne     2b
+    stm     r3, {r4-r7}
+end_function tensorplan_wide_sums

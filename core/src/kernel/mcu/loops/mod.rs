@@ -8,9 +8,13 @@ mod arguments;
 mod dsp;
 #[cfg(not(arm_dsp))]
 mod scalar;
+mod wide;
 
 pub use arguments::{QUAD_WORDS, Strip, TILE_PIXELS, Tile};
 #[cfg(arm_dsp)]
 pub use dsp::*;
 #[cfg(not(arm_dsp))]
 pub use scalar::*;
+pub use wide::plain_wide_sums;
+#[cfg(not(arm_dsp))]
+pub use wide::plain_wide_sums as wide_sums;

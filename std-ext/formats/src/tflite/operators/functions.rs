@@ -67,11 +67,7 @@ fn rsqrt(node: &Node<'_>) -> Result<Tensor> {
     tabulate(node.input(0)?, |elements| {
         let values = input.centred(elements)?;
         let (mantissa, exponent) = fixed::inverse_square_root(&values)?;
-        let root = fixed::rescale_by(
-            &values.full_like(1)?,
-            mantissa,
-            &exponent.add(FRACTION_BITS)?,
-        )?;
+        let root = fixed::rescale_by(&fixed::scalar(1)?, mantissa, &exponent.add(FRACTION_BITS)?)?;
         let result = output.finish(&fixed::rescale(&root, multiplier)?)?;
         values.greater(0)?.where_(&result, output.bounds[1])
     })

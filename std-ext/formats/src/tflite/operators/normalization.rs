@@ -2,11 +2,11 @@
 
 use super::table::{Entry, FLOAT, INT8, Importer::*, REAL};
 use crate::tflite::node::Node;
-use crate::tflite::quantized::{Interpolated, fixed, table};
+use crate::tflite::quantized::{fixed, table};
 use crate::tflite::require;
 use tensorplan_core::DType;
-use tensorplan_core::descriptor::{Pooling, QuantizedSoftmax};
-use tensorplan_core::fixed_point::{Multiplier, exp_of_negative, rounding_shift};
+use tensorplan_core::descriptor::{Pooling, QuantizedSoftmax, QuantizedWideSoftmax};
+use tensorplan_core::fixed_point::{exp_of_negative, rounding_shift};
 use tensorplan_graph::{ConvOptions, Dim, Keep, Result, Tensor};
 
 const LINE: Keep<isize> = Keep(-1);
@@ -33,29 +33,7 @@ fn softmax(node: &Node<'_>) -> Result<Tensor> {
         return elements.quantized_softmax(QuantizedSoftmax::new(beta, input.scale), output.dtype);
     }
     output.expect((1.0 / 32768.0, 0))?;
-    let multiplier =
-        Multiplier::from_real(f64::from(input.scale) * f64::from(beta) / (10.0 / 65535.0));
-    let exponents = fixed::rescale(&below_peak(elements)?, multiplier)?;
-    let exponentials = Interpolated::EXP.apply(&exponents.add(65535)?)?;
-    let sums = exponentials.sum(LINE)?.cast(DType::I64)?;
-    // A sum is 2^(bits − 1) · (1 + fraction).
-    let bits = fixed::bit_length(&sums)?;
-    let fractions = fixed::normalize(&sums, &bits)?
-        .add(1 << 13)?
-        .shift_right(14)?
-        .sub(1 << 16)?;
-    let reciprocals = Interpolated::RECIPROCAL.apply(&fractions)?;
-    output.saturate(&fixed::rounding_shift(
-        &exponentials.mul(reciprocals)?.cast(DType::I64)?,
-        bits.sub(1),
-    )?)
-}
-
-/// Each element less the greatest of its line.
-fn below_peak(elements: &Tensor) -> Result<Tensor> {
-    elements
-        .cast(DType::I64)?
-        .sub(elements.max(LINE)?.cast(DType::I64)?)
+    elements.quantized_wide_softmax(QuantizedWideSoftmax::new(beta, input.scale))
 }
 
 fn log_softmax(node: &Node<'_>) -> Result<Tensor> {
@@ -75,7 +53,10 @@ fn log_softmax(node: &Node<'_>) -> Result<Tensor> {
         distance if distance > radius => 0,
         distance => rounding_shift(exp_of_negative(to_q5.apply(-distance), 5), 12),
     })?;
-    let differences = below_peak(node.input(0)?)?;
+    let elements = node.input(0)?;
+    let differences = elements
+        .cast(DType::I64)?
+        .sub(elements.max(LINE)?.cast(DType::I64))?;
     let sums = differences
         .neg()?
         .cast(DType::U8)?

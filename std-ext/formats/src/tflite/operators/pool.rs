@@ -3,13 +3,10 @@
 use super::layer::{windows, with_channels_first};
 use super::table::{Entry, FLOAT, Importer::*, REAL};
 use crate::tflite::node::{Node, axes};
-use crate::tflite::quantized::round_half_away;
-use tensorplan_core::DType;
-use tensorplan_core::descriptor::{PoolKind, Pooling, QuantizedPool, Window};
-use tensorplan_graph::{Result, Tensor};
 
-/// Up to this many 16-bit elements, a mean in `f32` is on the right side of every tie.
-const SINGLE_PRECISION_TAPS: usize = 128;
+use tensorplan_core::DType;
+use tensorplan_core::descriptor::{PoolKind, Pooling, QuantizedPool, QuantizedWidePool, Window};
+use tensorplan_graph::{Result, Tensor};
 
 pub const OPERATORS: &[Entry] = &[
     Entry::new(
@@ -69,14 +66,13 @@ fn pool(node: &Node<'_>, kind: PoolKind) -> Result<Tensor> {
             output: output.output_range()?,
         });
     }
-    if kind == PoolKind::Max {
-        return output.saturate(&plain(image, kind, window)?);
-    }
-    let is_small = window[0].size.saturating_mul(window[1].size) < SINGLE_PRECISION_TAPS;
-    let reals = image
-        .cast(if is_small { DType::F32 } else { DType::F64 })?
-        .add(offset)?;
-    output.saturate(&round_half_away(&plain(&reals, kind, window)?)?.sub(offset)?)
+    let bounds = output.bounds.map(|bound| bound as i16);
+    image.quantized_wide_pool(QuantizedWidePool {
+        kind,
+        window,
+        offset,
+        bounds,
+    })
 }
 
 fn root_mean_square(node: &Node<'_>) -> Result<Tensor> {

@@ -6,6 +6,7 @@ use crate::tflite::node::{Node, axes, fixed_axes};
 use crate::tflite::quantized::{Activation, Affine};
 use crate::tflite::require;
 use tensorplan_core::DType;
+use tensorplan_core::descriptor::Window;
 
 use tensorplan_graph::{Result, Tensor, shape};
 
@@ -91,35 +92,42 @@ fn svdf(node: &Node<'_>) -> Result<Tensor> {
         "the rank does not divide the filters",
     )?;
     let features = features(node)?;
+
+    // The state is ours to lay out, and with the times first it is an image of one row.
     let history = node
         .input(4)?
-        .reshape(shape![features.size(0)?, filters, memory])?;
-    let history = Tensor::concat([&history.slice(2, 1..)?, &features.unsqueeze(2)?], 2)?;
+        .reshape(shape![features.size(0)?, 1, memory, filters])?;
+    let latest = features.unsqueeze(1)?.unsqueeze(1)?;
+    let history = Tensor::concat([&history.slice(2, 1..)?, &latest], 2)?;
     node.update(4, &history)?;
 
-    let by_unit = |products: Tensor| {
-        products
-            .reshape(shape!["_", filters / rank, rank * memory])?
-            .sum(2)
-    };
-    if !node.is_quantized(0) {
-        let sums = by_unit(history.mul(node.floats(2)?)?)?;
-        return node.activation(1)?.apply(
-            &node
-                .optional_floats(3)?
-                .map_or(Ok(sums.clone()), |bias| sums.add(bias))?,
-        );
+    let units = filters / rank;
+    if history.dtype() != DType::I16 {
+        let activation = if node.is_quantized(0) {
+            Activation::NONE
+        } else {
+            node.activation(1)?
+        };
+        let mut layer = Layer::new(node, [4, 2, 3], activation)?;
+        layer.weights = layer
+            .weights
+            .reshape([units, 1, rank, memory])?
+            .transpose()?;
+        return layer
+            .convolve(&history, &[Window::of(1), Window::of(memory)])?
+            .flatten_from(1);
     }
-    let (weights, state, output) = (node.affine(2)?, node.affine(4)?, node.result()?);
-    let sums = by_unit(
-        state
-            .centred_as(&history, DType::I32)?
-            .mul(node.input(2)?.cast(DType::I32)?)?,
-    )?;
+    let products = history
+        .cast(DType::I32)?
+        .mul(node.input(2)?.transpose()?.cast(DType::I32))?;
+    let sums = products
+        .reshape(shape!["_", memory, units, rank])?
+        .sum([1, 3])?;
     let sums = node
         .input(3)
         .map_or(Ok(sums.clone()), |bias| sums.add(bias))?;
-    output.requantize(&sums.cast(DType::I64)?, state.product_scale(weights.scale))
+    let scale = node.affine(4)?.product_scale(node.affine(2)?.scale);
+    node.result()?.requantize(&sums.cast(DType::I64)?, scale)
 }
 
 fn features(node: &Node<'_>) -> Result<Tensor> {

@@ -7,6 +7,11 @@ use tensorplan_graph::{Operand, Result, Tensor};
 
 const SQRT_HALF: i32 = 1_518_500_250;
 
+/// One value, which broadcasts. The compiler would not fold a whole tensor of it.
+pub fn scalar(value: i64) -> Result<Tensor> {
+    Tensor::full(value, DType::I64, [0; 0])
+}
+
 /// [`Multiplier::apply`], with its two roundings merged into one addend.
 pub fn rescale(values: &Tensor, multiplier: Multiplier) -> Result<Tensor> {
     let Multiplier { mantissa, exponent } = multiplier;
@@ -16,7 +21,7 @@ pub fn rescale(values: &Tensor, multiplier: Multiplier) -> Result<Tensor> {
     let (products, halves) = (values.mul(mantissa)?, (1i64 << 30) + (1 << (30 - exponent)));
     let addend = products
         .less(0)?
-        .where_(&products.full_like(halves - (1 << 31))?, halves)?;
+        .where_(&scalar(halves - (1 << 31))?, halves)?;
     products.add(addend)?.shift_right(31 - exponent)
 }
 
@@ -43,8 +48,7 @@ pub fn multiply(left: &Tensor, right: impl Operand) -> Result<Tensor> {
 /// `values / 2^shift`, rounded half away from zero.
 pub fn rounding_shift(values: &Tensor, shift: impl Operand) -> Result<Tensor> {
     let (shift, is_negative) = (shift.beside(values)?, values.less(0)?.cast(DType::I64)?);
-    let half = shift
-        .full_like(1)?
+    let half = scalar(1)?
         .shift_left(&shift)?
         .sub(is_negative)?
         .shift_right(1)?;
@@ -58,7 +62,7 @@ fn saturating_shift(values: &Tensor, shift: impl Operand) -> Result<Tensor> {
 /// The bits that each value needs, from none for zero up to 31.
 pub fn bit_length(values: &Tensor) -> Result<Tensor> {
     // One less than the length is the greatest shift that leaves anything.
-    let mut shift = values.full_like(0)?;
+    let mut shift = scalar(0)?;
     for step in [16, 8, 4, 2, 1] {
         let further = shift.add(step)?;
         shift = values
@@ -90,7 +94,7 @@ pub fn reciprocal_of_twice(half: &Tensor) -> Result<Tensor> {
 pub fn inverse_square_root(values: &Tensor) -> Result<(Tensor, Tensor)> {
     let pairs = bit_length(values)?.neg()?.add(31)?.shift_right(1)?;
     let half = rounding_shift(&values.shift_left(pairs.mul(2)?)?.shift_right(3)?, 1)?;
-    let mut estimate = values.full_like(1 << 28)?;
+    let mut estimate = scalar(1 << 28)?;
     for _ in 0..5 {
         let cube = saturating_shift(&multiply(&multiply(&estimate, &estimate)?, &estimate)?, 6)?;
         let next = multiply(&estimate, 3 << 27)?.sub(multiply(&half, cube)?)?;

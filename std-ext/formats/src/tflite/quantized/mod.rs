@@ -7,12 +7,12 @@
 mod affine;
 mod curves;
 pub mod fixed;
-mod interpolated;
+
 mod pairs;
 mod tables;
 
 pub use affine::{Activation, Affine, round_half_away};
 pub use curves::{Curve, hard_swish};
-pub use interpolated::Interpolated;
+
 pub use pairs::{Numbers, common_scale, tabulate_pair};
 pub use tables::{as_stored, flip_sign, table, tabulate};
