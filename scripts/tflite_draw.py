@@ -116,7 +116,7 @@ class Draw(ModelBuilder):
         return tensor
 
     def weights(self, shape: Shape, axis: int | None = None, gain: float = 1.0) -> int:
-        """They keep sums near their inputs' size. Filters along `axis` may have their own scales."""
+        """They keep sums near their inputs' size. Filters along `axis` may differ in scale."""
         filters = shape[axis or 0]
         reach = gain / math.sqrt(math.prod(shape) / filters)
         if self.kind == FLOAT:

@@ -26,7 +26,7 @@ pub struct Model {
 #[derive(Clone, Debug)]
 enum Source {
     File(PathBuf),
-    Function(Function<Dim>),
+    Function(Box<Function<Dim>>),
 }
 
 impl Model {
@@ -41,7 +41,7 @@ impl Model {
 
     /// A program that was written in Rust.
     pub fn from_function(name: &str, function: Function<Dim>) -> Self {
-        Self::with_source(name, Source::Function(function))
+        Self::with_source(name, Source::Function(function.into()))
     }
 
     fn with_source(name: &str, source: Source) -> Self {
@@ -109,7 +109,7 @@ impl Model {
                     path.display().to_string(),
                 )
             }
-            Source::Function(function) => (function, self.name.clone()),
+            Source::Function(function) => (*function, self.name.clone()),
         };
         let in_model = |cause| Error::Compile {
             model: model.clone(),

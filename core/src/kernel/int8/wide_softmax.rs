@@ -104,6 +104,8 @@ unsafe impl Kernel for WideSoftmax {
             unsafe { &*call.packed.cast::<[Knots; 2]>() },
             self.depth as usize,
         );
+        // Beyond this a product would overflow, as it does under an attention mask.
+        let farthest = i32::MIN >> self.multiplier.exponent.clamp(0, 31);
         for start in range.map(|row| row * depth) {
             // SAFETY: the row lies within both operands, which do not overlap.
             let (row, shares) = unsafe {
@@ -114,9 +116,8 @@ unsafe impl Kernel for WideSoftmax {
             };
             let (greatest, mut sum) = (row.iter().copied().fold(i16::MIN, i16::max), 0u32);
             for (share, &element) in shares.iter_mut().zip(row) {
-                let exponent = self
-                    .multiplier
-                    .apply(i32::from(element) - i32::from(greatest));
+                let difference = i32::from(element) - i32::from(greatest);
+                let exponent = self.multiplier.apply(difference.max(farthest));
                 *share = interpolate(exponentials, exponent.saturating_add(65535)) as i16;
                 sum = sum.saturating_add(*share as u32);
             }

@@ -89,6 +89,7 @@ fn lock(root: &Path) -> io::Result<fs::File> {
 fn lay_out(root: &Path, module: &str) -> io::Result<()> {
     let (core, harness) = (root.join("core"), root.join("harness"));
     refresh_all(&core.join("src"), &CORE_SOURCES)?;
+    prune(&core.join("src"), Path::new(""))?;
     refresh(&core.join("Cargo.toml"), CORE_MANIFEST)?;
     refresh(&core.join("build.rs"), CORE_BUILD_SCRIPT)?;
     refresh_all(&harness, &HARNESS)?;
@@ -107,6 +108,20 @@ fn refresh_all(folder: &Path, contents: &Dir<'_>) -> io::Result<()> {
             refresh(&folder.join(name), file.contents())
         }
     })
+}
+
+/// Removes what another version of the core has left in a folder of its sources.
+fn prune(sources: &Path, folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(sources.join(folder))? {
+        let entry = entry?;
+        let path = folder.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            prune(sources, &path)?;
+        } else if !CORE_SOURCES.contains(path) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Leaves a file alone if it is right already, so that Cargo does not rebuild.
