@@ -103,6 +103,8 @@ def dense(draw: Draw, name: str) -> None:
     leading, keeps = draw.sizes(draw.between(1, 2)), draw.flag()
     depth, filters = draw.between(1, draw.size**2), draw.between(1, 2 * draw.size)
     source, weights = draw.input([*leading, depth]), layer_weights(draw, [filters, depth], 0)
+    if draw.kind == INT16 and draw.between(0, 3) == 0:
+        weights = draw.add_constant(draw.values([filters, depth]) // 256, draw.scale(weights))
     inputs = [source, weights, *(optional_bias(draw, name, source, weights, filters) or [-1])]
     output = draw.tensor([*(leading if keeps else [math.prod(leading)]), filters])
     fields = {"keepNumDims": keeps, "fusedActivationFunction": draw.between(0, 3)}
@@ -139,7 +141,7 @@ def sparse(draw: Draw, name: str) -> None:
 
 @draws("SVDF", [FLOAT, INT8])
 def svdf(draw: Draw, name: str) -> None:
-    (batch, depth, units, memory), rank = draw.sizes(4), draw.between(1, 2)
+    (batch, depth, units, memory), rank = draw.sizes(4, least=2), draw.between(1, 2)
     source, filters = draw.input([batch, depth]), units * rank
     features, times = draw.weights([filters, depth]), draw.weights([filters, memory])
     dtype = INT16 if draw.is_quantized and draw.flag() else ""

@@ -69,7 +69,7 @@ class Draw(ModelBuilder):
         self.tensors[index].quantization = self.tensors[other].quantization
         return index
 
-    def values(self, shape: Shape, dtype: str = "", least: float | None = None) -> NDArray[Any]:
+    def values(self, shape: Shape, dtype: str = "", least: int | None = None) -> NDArray[Any]:
         dtype = dtype or self.dtype
         if dtype == FLOAT:
             return np.array(self.random.uniform(-4 if least is None else least, 4, shape), dtype)

@@ -170,6 +170,9 @@ def main() -> None:
     for name, mode in ((name, mode) for name in MODELS for mode in MODES):
         if not re.search(arguments.only, stem := f"{name}.{mode}"):
             continue
+        if stem == "self_attention.16x8":
+            # The mask gives the softmax a scale of 7e33, which overflows in the runtime.
+            continue
         random = np.random.default_rng(zlib.crc32(stem.encode()))
         # Where an end cannot be quantised, both stay float.
         model = attempt(convert, name, mode, True, random)

@@ -37,7 +37,7 @@ def run_optimized(model: bytes, calls: Calls) -> Calls:
 
 
 def run_litert(model: bytes, calls: Calls, kernels: str = "BUILTIN_REF") -> Calls:
-    resolver, results = litert.OpResolverType[kernels], []
+    resolver, results = litert.OpResolverType[kernels], list[Any]()
     interpreter = litert.Interpreter(model_content=model, experimental_op_resolver_type=resolver)
     for inputs in calls:
         ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
