@@ -86,6 +86,9 @@ def arithmetic(draw: Draw, name: str) -> None:
     ]
     if name == "POW" and draw.kind == INT32:
         draw.sources[1] = lambda: draw.values(right, least=0) % 6
+    if name == "DIV" and draw.kind == INT8:
+        # Larger divisors overflow a shift in TensorFlow Lite Micro.
+        draw.sources[1] = lambda: draw.values(right) % 30 + draw.zero_point(inputs[1]) + 1
     fields: dict[str, Any] = {"fusedActivationFunction": draw.between(0, 3)}
     fields |= {"potScaleInt16": False} if name in ("ADD", "SUB") else {}
     options = camel(name) if len(name) == 3 and name != "POW" else ""

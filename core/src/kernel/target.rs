@@ -182,13 +182,13 @@ impl Mcu {
         if Self::is_int8(usage) { 1280 } else { 2560 }
     }
 
-    /// For an int8 model, the most flash that the executor and the kernels take on a
+    /// For an integer model, the most flash that the executor and all its kernels take on a
     /// Cortex-M4, in an optimised build.
     pub const fn code_bytes(usage: Usage) -> Option<usize> {
         match (Self::is_int8(usage), usage.dtypes) {
             (false, _) => None,
-            (true, 0) => Some(24 * 1024),
-            (true, _) => Some(36 * 1024),
+            (true, 0) => Some(48 * 1024),
+            (true, _) => Some(60 * 1024),
         }
     }
 
