@@ -9,9 +9,11 @@ the time of calling a model that does nothing is taken off its figures.
 
 import argparse
 import json
+import multiprocessing
 import statistics
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +45,7 @@ def input_files(case: Path) -> list[Path]:
     return [case / f"input_{index}.npy" for index in range(len(list(case.glob("input_*.npy"))))]
 
 
-def time_litert(case: Path, threads: int) -> float:
+def time_litert_here(case: Path, threads: int) -> float:
     interpreter = Interpreter(model_path=str(case / "model.tflite"), num_threads=threads)
     ports = [port["index"] for port in interpreter.get_input_details()]
     inputs = dict(zip(ports, map(np.load, input_files(case)), strict=True))
@@ -53,6 +55,12 @@ def time_litert(case: Path, threads: int) -> float:
     for port, array in inputs.items():
         interpreter.set_tensor(port, array)
     return median_invoke(interpreter)
+
+
+def time_litert(case: Path, threads: int) -> float:
+    """In a process of its own, since LiteRT aborts on some models."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(time_litert_here, case, threads).result()
 
 
 def time_tensorplan(command: Path, case: Path, threads: int) -> float:

@@ -146,27 +146,62 @@ impl<S: Int8Isa, const DEPTHWISE: bool> Banded<S, DEPTHWISE> {
                 },
             );
             let (count, output) = (pixels.len() - direct, output.add(direct * pitch));
-            if conv.residual().is_some() {
-                let right = call.operand::<i8>(ConvHeader::RESIDUAL).add(index);
-                let runs = Runs {
+            let left_pitch = columns * lanes;
+            if conv.residual().is_none() {
+                return copy_pixels(
+                    simd,
+                    [(results, left_pitch), (output, pitch)],
+                    count,
+                    channels,
+                );
+            }
+            // Whole pixels are closed up, so that the add fills its vectors.
+            let left_pitch = if channels == pitch && pitch < left_pitch {
+                copy_pixels(
+                    simd,
+                    [(results, left_pitch), (results, pitch)],
+                    count,
+                    channels,
+                );
+                pitch
+            } else {
+                left_pitch
+            };
+            let right = call.operand::<i8>(ConvHeader::RESIDUAL).add(index);
+            residual.run(
+                simd,
+                &Runs {
                     left: results,
                     right,
                     output,
                     count,
                     length: channels,
-                    left_pitch: columns * lanes,
+                    left_pitch,
                     pitch,
-                };
-                return residual.run(simd, &runs);
-            }
-            for pixel in 0..count {
-                simd.store_first(
-                    load(simd, results.add(pixel * columns * lanes)),
-                    output.add(pixel * pitch),
-                    channels,
-                );
-            }
+                },
+            );
         }
+    }
+}
+
+/// Copies the first `channels` of each pixel. Each side is an address and a pitch, and a whole
+/// vector must be readable at each source.
+#[inline(always)]
+unsafe fn copy_pixels<S: Int8Isa>(
+    simd: S,
+    [source, target]: [(*mut i8, usize); 2],
+    count: usize,
+    channels: usize,
+) {
+    for pixel in 0..count {
+        // SAFETY: the caller has the pixels.
+        unsafe {
+            simd.store_first(
+                load(simd, source.0.add(pixel * source.1)),
+                target.0.add(pixel * target.1),
+                channels,
+            )
+        };
     }
 }
 

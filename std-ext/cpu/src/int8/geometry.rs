@@ -6,8 +6,9 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use tensorplan_core::kernel::int8::{ConvHeader, Segments};
 
-/// The staged input of a band should stay in the first-level cache.
-const BAND_BYTES: usize = 16 * 1024;
+/// The staged input of a band should stay in the first-level cache, beside the weights of a
+/// convolution or the few of a depthwise one.
+const BAND_BYTES: [usize; 2] = [16 * 1024, 24 * 1024];
 
 /// The most pixels of a band, which bounds the table of their offsets.
 const BAND_PIXELS: usize = 512;
@@ -124,11 +125,12 @@ impl Geometry {
             (row_step, overlap) = (rows.stride() * row_bytes, rows.span_of(1) * row_bytes);
         }
         // Neighbouring bands stage their overlap twice, so a band is at least that large.
-        let most_rows = (BAND_BYTES.max(overlap) / row_step)
+        let most_rows = (BAND_BYTES[usize::from(depthwise)].max(overlap) / row_step)
             .min(BAND_PIXELS / width)
             .max(1);
         let band_rows = match rows.output().div_ceil(most_rows) {
             1 => rows.output(),
+            bands if depthwise => rows.output().div_ceil(bands),
             // Whole tiles, for rows of few pixels.
             _ => {
                 most_rows

@@ -17,9 +17,11 @@ mod runs;
 mod staging;
 mod tile;
 mod unroll;
+mod wide;
 
 pub use add::Add;
 pub use conv::{Conv, Depthwise};
 pub use dense::Dense;
 pub use lookup::Lookup;
 pub use pool::Pool;
+pub use wide::WideConv;

@@ -118,11 +118,17 @@ impl Header {
     }
 
     #[inline(always)]
-    unsafe fn pool_row<S: Int8Isa>(&self, simd: S, [input, output]: [*mut i8; 2], row: usize) {
+    unsafe fn pool_row<S: Int8Isa, const AVERAGES: bool>(
+        &self,
+        simd: S,
+        [input, output]: [*mut i8; 2],
+        image: usize,
+        y: usize,
+    ) {
         let Sweep { rows, columns, .. } = &self.sweep;
         let (channels, pitch) = (self.sweep.channels(), self.sweep.row_elements());
-        let (top, height) = clipped(rows, row % rows.output());
-        let top = row / rows.output() * rows.input() + top;
+        let (top, height) = clipped(rows, y);
+        let (top, row) = (image * rows.input() + top, image * rows.output() + y);
         for x in 0..columns.output() {
             let (left, width) = clipped(columns, x);
             for channel in (0..channels).step_by(S::i8s::LEN) {
@@ -135,7 +141,7 @@ impl Header {
                 };
                 // SAFETY: the clipped window lies within the image, and the pixel in the output.
                 unsafe {
-                    let result = if self.averages != 0 {
+                    let result = if AVERAGES {
                         patch.mean(simd)
                     } else {
                         patch.greatest(simd)
@@ -197,8 +203,18 @@ unsafe impl<S: Int8Isa> Kernel for Pool<S> {
                 #[inline(always)]
                 || {
                     let (header, operands) = (self.0, [call.operand(0), call.operand(1)]);
-                    for row in range {
-                        header.pool_row(simd, operands, row);
+                    let height = header.sweep.rows.output();
+                    let (mut image, mut y) = (range.start / height, range.start % height);
+                    for _ in range {
+                        match header.averages {
+                            0 => header.pool_row::<S, false>(simd, operands, image, y),
+                            _ => header.pool_row::<S, true>(simd, operands, image, y),
+                        }
+                        (image, y) = if y + 1 == height {
+                            (image + 1, 0)
+                        } else {
+                            (image, y + 1)
+                        };
                     }
                 },
             );
