@@ -3,7 +3,7 @@
 use crate::files::{read_with, write_with};
 use crate::{Fault, Result};
 use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use tensorplan_core::DType;
 use tensorplan_core::tensor::element_count;
@@ -38,14 +38,13 @@ pub fn save(path: impl AsRef<Path>, array: &Array) -> Result<()> {
 }
 
 /// Decodes an array of any version, byte order and axis order.
-pub fn decode(mut bytes: &[u8]) -> Result<Array, Fault> {
+pub fn decode(bytes: &[u8]) -> Result<Array, Fault> {
     if !bytes.starts_with(b"\x93NUMPY") {
         return Err(Fault::Foreign {
             expected: "a NumPy .npy file",
         });
     }
-    let header =
-        NpyHeader::from_reader(&mut bytes).map_err(|error| Fault::Damaged(error.to_string()))?;
+    let (header, bytes) = split_header(bytes).map_err(|error| Fault::Damaged(error.to_string()))?;
     let unknown = || {
         Fault::Unusable(format!(
             "the dtype {} is not a number type",
@@ -90,6 +89,21 @@ pub fn decode(mut bytes: &[u8]) -> Result<Array, Fault> {
             .for_each(<[u8]>::reverse);
     }
     Ok(array)
+}
+
+/// The header, and the bytes after it.
+fn split_header(bytes: &[u8]) -> io::Result<(NpyHeader, &[u8])> {
+    // The header is one line, after at most twelve bytes. Python 2 wrote sizes there as `3L`.
+    let end = (12..bytes.len())
+        .find(|&at| bytes[at] == b'\n')
+        .unwrap_or(bytes.len());
+    let (line, data) = bytes.split_at(end);
+    let is_suffix = |at: usize| at > 12 && line[at] == b'L' && line[at - 1].is_ascii_digit();
+    let line = Vec::from_iter((0..end).map(|at| if is_suffix(at) { b' ' } else { line[at] }));
+    let mut reader = Read::chain(&line[..], data);
+    let header = NpyHeader::from_reader(&mut reader)?;
+    let (line, data) = reader.into_inner();
+    Ok((header, &bytes[bytes.len() - line.len() - data.len()..]))
 }
 
 /// Writes an array.

@@ -1,7 +1,9 @@
 //! The shortcuts of the hosts' int8 kernels, which small random layers seldom reach.
 
 use fastrand::Rng;
-use tensorplan::core::descriptor::{PoolKind, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedWideConv, Window};
+use tensorplan::core::descriptor::{
+    PoolKind, QuantizedAdd, QuantizedConv, QuantizedPool, QuantizedWideConv, Window,
+};
 use tensorplan::core::fixed_point::{Multiplier, OutputRange};
 use tensorplan::{Array, DType, Device, Program, Tensor, graph};
 use tensorplan_tests::devices;
@@ -208,28 +210,71 @@ fn averages_of_large_windows_are_exact() {
 fn convolutions_of_16_bits_equal_the_portable_ones() {
     let mut random = Rng::with_seed(0);
     for round in 0..60 {
-        let depth = if round % 10 == 0 { 700 } else { random.usize(1..12) };
-        let (shape, filters) = ([random.usize(1..3), random.usize(7..10), random.usize(7..10), depth], random.usize(1..36));
+        let depth = if round % 10 == 0 {
+            700
+        } else {
+            random.usize(1..12)
+        };
+        let (shape, filters) = (
+            [
+                random.usize(1..3),
+                random.usize(7..10),
+                random.usize(7..10),
+                depth,
+            ],
+            random.usize(1..36),
+        );
         let window = [(); 2].map(|()| Window {
-            stride: random.usize(1..3), dilation: random.usize(1..4), padding: [random.usize(..4), random.usize(..4)], ..Window::of(random.usize(1..4))
+            stride: random.usize(1..3),
+            dilation: random.usize(1..4),
+            padding: [random.usize(..4), random.usize(..4)],
+            ..Window::of(random.usize(1..4))
         });
         // The longest sums are also the largest, and overflow 32 bits.
         let is_extreme = depth == 700;
-        let weights = Image::from_fn([filters, window[0].size, window[1].size, depth], |_| if is_extreme { i8::MIN } else { random.i8(..) });
-        let image = Vec::from_iter((0..shape.iter().product()).map(|_| if is_extreme { i16::MIN } else { random.i16(..) }));
+        let weights = Image::from_fn([filters, window[0].size, window[1].size, depth], |_| {
+            if is_extreme { i8::MIN } else { random.i8(..) }
+        });
+        let image = Vec::from_iter(
+            (0..shape.iter().product()).map(|_| if is_extreme { i16::MIN } else { random.i16(..) }),
+        );
         let bias = Vec::from_iter((0..filters).map(|_| random.i32(-99_999..99_999)));
-        let bias_dtype = if is_extreme || random.bool() { DType::I64 } else { DType::I32 };
-        let multipliers = Vec::from_iter((0..[1, filters][round % 2]).map(|_| Multiplier::from_real(random.f64() / (depth.pow(2) + 500) as f64)));
-        let conv = QuantizedWideConv { window, bounds: [random.i16(..-999), i16::MAX] };
+        let bias_dtype = if is_extreme || random.bool() {
+            DType::I64
+        } else {
+            DType::I32
+        };
+        let multipliers = Vec::from_iter(
+            (0..[1, filters][round % 2])
+                .map(|_| Multiplier::from_real(random.f64() / (depth.pow(2) + 500) as f64)),
+        );
+        let conv = QuantizedWideConv {
+            window,
+            bounds: [random.i16(..-999), i16::MAX],
+        };
         let program = Program::trace(|program| {
-            let (input, bias) = (program.input("x", DType::I16, shape)?, Tensor::new(&bias, &[filters])?.cast(bias_dtype)?);
-            program.output("y", &input.quantized_wide_conv(conv, &Tensor::constant(array(&weights)), &bias, &multipliers)?);
+            let (input, bias) = (
+                program.input("x", DType::I16, shape)?,
+                Tensor::new(&bias, &[filters])?.cast(bias_dtype)?,
+            );
+            program.output(
+                "y",
+                &input.quantized_wide_conv(
+                    conv,
+                    &Tensor::constant(array(&weights)),
+                    &bias,
+                    &multipliers,
+                )?,
+            );
             Ok(())
         });
         let (program, inputs) = (program.unwrap(), [Array::new(&image, &shape).unwrap()]);
         let expected = devices::run(&program, &Device::portable(), &inputs).unwrap();
         for device in devices::all() {
-            assert!(devices::run(&program, &device, &inputs).unwrap()[0] == expected[0], "on {device}: {conv:?} of {shape:?}");
+            assert!(
+                devices::run(&program, &device, &inputs).unwrap()[0] == expected[0],
+                "on {device}: {conv:?} of {shape:?}"
+            );
         }
     }
 }

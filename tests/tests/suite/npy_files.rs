@@ -26,7 +26,7 @@ fn byte_order_axis_order_and_version_do_not_change_the_array() {
     );
     let other = file(
         3,
-        "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }",
+        "{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 3L), }",
         &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6],
     );
     assert_eq!(

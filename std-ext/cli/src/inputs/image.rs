@@ -111,9 +111,11 @@ fn decode(bytes: &[u8], kind: Kind, target: &Target) -> Result<DynamicImage> {
         (DynamicImage::from_decoder(decoder)?, exif)
     } else {
         // The `image` crate's JPEG decoder would fill a truncated file up with grey.
-        let strict = DecoderOptions::default().set_strict_mode(true);
-        let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), strict);
+        // Stray bytes between headers, which cameras write, do no harm.
+        let lenient = DecoderOptions::default().set_strict_mode(false);
+        let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), lenient);
         decoder.decode_headers()?;
+        decoder.set_options(decoder.options().set_strict_mode(true));
         let info = decoder.info().context("it has no header")?;
         let (width, height) = check((info.width.into(), info.height.into()))?;
         let colors = RgbImage::from_raw(width, height, decoder.decode()?);

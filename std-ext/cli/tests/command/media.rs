@@ -72,6 +72,22 @@ fn jpegs_and_resized_images_are_within_rounding_of_pillows() {
 }
 
 #[test]
+fn stray_bytes_around_a_jpegs_headers_do_no_harm() {
+    let echo = Echo::new();
+    let whole = echo.0.read("grey.jpg");
+    let tables = whole
+        .windows(2)
+        .position(|marker| marker == [0xff, 0xdb])
+        .unwrap();
+    echo.0.write(
+        "stray.jpg",
+        &[&whole[..tables], &[0; 5], &whole[tables..], b"trailer"].concat(),
+    );
+    echo.takes("f32[6,8]")
+        .reads_within("stray.jpg --pixel-range 0..255", "grey_jpeg", 1.0);
+}
+
+#[test]
 fn nothing_about_an_image_is_guessed() {
     let echo = Echo::new();
     echo.takes("f32[1,6,8,3]")

@@ -27,7 +27,7 @@ impl Int8Isa for Neon {
 
     #[inline(always)]
     fn dot(self, sums: Words, inputs: Words, weights: Words) -> Words {
-        // SAFETY: the token proves the instructions. Products of two `i8` fit 16 bits.
+        // SAFETY: the token proves the instructions. A byte times an `i8` fits 16 bits.
         unsafe {
             vpadalq_s16(
                 sums.into(),

@@ -21,7 +21,7 @@ pub enum InstructionSet {
 
 /// The kernels of an instruction set; none if this processor lacks it.
 fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
-    let kernels: &[_; 18] = const {
+    let kernels: &[_; 19] = const {
         &joined(&[
             &tile::image_kernels::<Vectors<S>>(),
             &tile::kernels::<Vectors<S>>(),
@@ -32,6 +32,7 @@ fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
                 KernelEntry::of::<int8::Add<S>>(),
                 KernelEntry::of::<int8::Pool<S>>(),
                 KernelEntry::of::<int8::Lookup<S>>(),
+                KernelEntry::of::<int8::WideConv<S>>(),
             ],
         ])
     };

@@ -267,14 +267,10 @@ unsafe impl<S: Int8Isa, const DEPTHWISE: bool> Kernel for Banded<S, DEPTHWISE> {
     }
 
     fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
-        let Layer { conv, geometry, .. } = &self.0.0.layer;
-        conv.fits(inputs, outputs)
-            && Self::geometry(conv) == Some(*geometry)
-            && packed.len() >= geometry.rescales_start
-            && geometry
-                .offsets(conv, DEPTHWISE)
-                .zip(packed.as_chunks().0)
-                .all(|(offset, entry)| offset.to_ne_bytes() == *entry)
+        self.0
+            .0
+            .layer
+            .accepts(Self::geometry, DEPTHWISE, packed, [inputs, outputs])
     }
 
     unsafe fn run(&self, call: &Call<'_>, mut range: Range<usize>) -> Result<()> {

@@ -143,9 +143,9 @@ unsafe impl<S: Int8Isa> Kernel for Dense<S> {
         self.0.pack::<S>(false, values, packed);
     }
 
-    fn accepts(&self, _: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
-        let Layer { conv, geometry, .. } = &self.0;
-        conv.fits(inputs, outputs) && Self::geometry(conv) == Some(*geometry)
+    fn accepts(&self, packed: &[u8], inputs: &[Room], outputs: &[Room]) -> bool {
+        self.0
+            .accepts(Self::geometry, false, packed, [inputs, outputs])
     }
 
     unsafe fn run(&self, call: &Call<'_>, range: Range<usize>) -> Result<()> {

@@ -14,6 +14,7 @@ mod pool;
 mod requantize;
 mod runs;
 
+mod scalars;
 mod staging;
 mod tile;
 mod unroll;

@@ -10,6 +10,7 @@ use super::requantize::Form;
 use crate::arch::{INPUT_OFFSET, Int8Isa};
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
+use tensorplan_core::kernel::Room;
 use tensorplan_core::kernel::int8::{ConvHeader, Filter, Filters};
 
 /// What describes a packed convolution.
@@ -29,6 +30,24 @@ impl Layer {
             geometry,
             form: Form::SCALAR,
         }
+    }
+
+    /// Whether the operands fit, and the geometry and its offsets are those that `derive` gives.
+    pub fn accepts(
+        &self,
+        derive: fn(&ConvHeader) -> Option<Geometry>,
+        depthwise: bool,
+        packed: &[u8],
+        [inputs, outputs]: [&[Room]; 2],
+    ) -> bool {
+        let Self { conv, geometry, .. } = self;
+        conv.fits(inputs, outputs)
+            && derive(conv) == Some(*geometry)
+            && packed.len() >= geometry.rescales_start
+            && geometry
+                .offsets(conv, depthwise)
+                .zip(packed.as_chunks().0)
+                .all(|(offset, entry)| offset.to_ne_bytes() == *entry)
     }
 
     /// `values` are the bytes of the convolution's inputs.

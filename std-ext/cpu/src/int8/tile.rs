@@ -1,13 +1,12 @@
 //! The inner loop: sums for some pixels by some columns, requantised in their registers.
 
 use super::packing::Layer;
-use super::requantize::{Form, Rescale, clamp, load_rescale, rescale};
+use super::requantize::{Form, clamp, load_rescale, rescale};
 use super::unroll::unrolled;
 use crate::arch::{Int8Isa, load, load_row, store};
 use fearless_simd::prelude::*;
 use std::slice;
-
-use tensorplan_core::fixed_point::{Multiplier, OutputRange};
+use tensorplan_core::fixed_point::OutputRange;
 
 /// A block of columns, and the staged input that it reads.
 #[derive(Clone, Copy)]
@@ -105,7 +104,6 @@ impl Block<'_> {
                     (2, 6..) if !is_wide => self.sweep::<S, DEPTHWISE, 6, 2>(simd, pixels),
                     (2, 4..) => self.sweep::<S, DEPTHWISE, 4, 2>(simd, pixels),
                     (2, _) => self.sweep::<S, DEPTHWISE, 2, 2>(simd, pixels),
-
                     (_, 8..) => self.sweep::<S, DEPTHWISE, 8, 1>(simd, pixels),
                     _ => self.sweep::<S, DEPTHWISE, 4, 1>(simd, pixels),
                 }
@@ -216,50 +214,6 @@ impl Block<'_> {
         }
     }
 
-    /// [`Self::compute`] for [`Form::SCALAR`], a vector of sums and then an element at a time.
-    #[cold]
-    #[inline(never)]
-    pub unsafe fn compute_scalars<S: Int8Isa, const DEPTHWISE: bool>(
-        &self,
-        simd: S,
-        pixels: &Pixels<'_>,
-    ) {
-        let (lanes, row) = (S::i32s::LEN, self.columns * S::i32s::LEN);
-        let compute = |vector: usize| {
-            let (offset, first) = (
-                pixels.offsets[vector / self.columns] as usize,
-                vector % self.columns * lanes,
-            );
-            // SAFETY: as in `multiply` and `finish`.
-            unsafe {
-                let mut sums: S::i32s = load(simd, self.packed.add(first));
-                for (index, &word) in (1..).zip(self.words) {
-                    let inputs = self.staged.add(offset + word as usize).cast();
-                    sums = simd.dot(
-                        sums,
-                        load_inputs::<S, DEPTHWISE>(simd, inputs, first),
-                        load(simd, self.packed.add(index * row + first)),
-                    );
-                }
-                let Rescale([mantissas, exponents, ..]) = load_rescale(
-                    simd,
-                    self.rescales.add(vector % self.columns * self.rescale_step),
-                );
-                let target = pixels
-                    .target
-                    .add(vector / 4 * pixels.step + vector % 4 * lanes);
-                for lane in 0..lanes {
-                    let multiplier = Multiplier {
-                        mantissa: mantissas[lane],
-                        exponent: exponents[lane],
-                    };
-                    *target.add(lane) = self.range.finish(multiplier.apply(sums[lane]));
-                }
-            }
-        };
-        (0..pixels.offsets.len() * self.columns).for_each(compute);
-    }
-
     #[inline(always)]
     unsafe fn finish_as<
         S: Int8Isa,
@@ -310,7 +264,7 @@ impl Block<'_> {
 
 /// A convolution gives every lane the same word of input; a depthwise one, its own.
 #[inline(always)]
-unsafe fn load_inputs<S: Int8Isa, const DEPTHWISE: bool>(
+pub unsafe fn load_inputs<S: Int8Isa, const DEPTHWISE: bool>(
     simd: S,
     words: *const i32,
     first_lane: usize,
