@@ -79,26 +79,28 @@ fn dequantize(level: Scalar, Quantization { scale, zero_point }: Quantization) -
 }
 
 fn summarise(port: &Port<Dim>, output: &Array, out: &mut dyn Write) -> Result<()> {
-    let values: Vec<_> = output.scalars().collect();
     let text = |value: Scalar| match value {
         Scalar::Signed(value) => value.to_string(),
         Scalar::Unsigned(value) => value.to_string(),
         Scalar::Real(value) => (value as f32).to_string(),
         Scalar::Complex(real, imaginary) => Complex::new(real as f32, imaginary as f32).to_string(),
     };
-    let listed: Vec<_> = values.iter().copied().take(LISTED).map(text).collect();
+    let listed: Vec<_> = output.scalars().take(LISTED).map(text).collect();
     writeln!(
         out,
         "  values: {}{}",
         listed.join(" "),
-        if values.len() > LISTED { " …" } else { "" }
+        if output.scalars().len() > LISTED {
+            " …"
+        } else {
+            ""
+        }
     )?;
-    let greatest = values
-        .iter()
+    let greatest = output
+        .scalars()
         .enumerate()
-        .rev()
-        .max_by(|a, b| a.1.real().total_cmp(&b.1.real()));
-    let Some((index, &greatest)) = greatest.filter(|_| !output.dtype().is_complex()) else {
+        .min_by(|a, b| b.1.real().total_cmp(&a.1.real()));
+    let Some((index, greatest)) = greatest.filter(|_| !output.dtype().is_complex()) else {
         return Ok(());
     };
     let real = port.quantization.map(|quantization| {

@@ -21,7 +21,7 @@ pub enum InstructionSet {
 
 /// The kernels of an instruction set; none if this processor lacks it.
 fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
-    let kernels: &[_; 19] = const {
+    let kernels: &[_; 23] = const {
         &joined(&[
             &tile::image_kernels::<Vectors<S>>(),
             &tile::kernels::<Vectors<S>>(),
@@ -33,6 +33,10 @@ fn kernels_of<S: Int8Isa>() -> &'static [KernelEntry] {
                 KernelEntry::of::<int8::Pool<S>>(),
                 KernelEntry::of::<int8::Lookup<S>>(),
                 KernelEntry::of::<int8::WideConv<S>>(),
+                KernelEntry::of::<int8::Binary<S>>(),
+                KernelEntry::of::<int8::Resize<S>>(),
+                KernelEntry::of::<int8::Sum<S>>(),
+                KernelEntry::of::<int8::WidePool<S>>(),
             ],
         ])
     };
