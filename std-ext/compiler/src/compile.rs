@@ -103,7 +103,13 @@ pub fn compile_sharing(
     } else {
         graph
     };
-    let graph = rewrite::materialize_outputs(rewrite::narrow(graph, options.precision));
+    let graph = rewrite::narrow(graph, options.precision);
+    let graph = if options.interface == Interface::Host {
+        rewrite::for_hosts(graph)
+    } else {
+        graph
+    };
+    let graph = rewrite::materialize_outputs(graph);
     let fused = fuse::fuse(&graph, options.fuse);
     fuse::check(&fused, options.fuse)?;
     let schedule = lower::lower(function, layouts, &fused, target, options.interface, shared)?;

@@ -18,6 +18,7 @@ mod sweep;
 mod target;
 mod team;
 mod winograd;
+mod words;
 
 pub use arch::InstructionSet;
 pub use target::{Cpu, CpuBackend};

@@ -1,8 +1,8 @@
 //! The inner loops of the core's tile kernels, for one instruction set.
 #![allow(unsafe_code)]
 
-use crate::arch::{Isa, load, store};
-use crate::{gemm, math, rows, strips, sweep, winograd};
+use crate::arch::{Int8Isa, load, store};
+use crate::{gemm, math, rows, strips, sweep, winograd, words};
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x16, u16x8};
 use std::marker::PhantomData;
@@ -30,7 +30,7 @@ macro_rules! simple_math {
 }
 
 // SAFETY: every function runs under the token, which `is_available` has tested for.
-unsafe impl<S: Isa> Loops for Vectors<S> {
+unsafe impl<S: Int8Isa> Loops for Vectors<S> {
     const LANES: usize = MAX_LANES;
     const TILE_BYTES: usize = 4096;
     const BLOCK_BYTES: usize = S::BLOCK_BYTES;
@@ -41,6 +41,7 @@ unsafe impl<S: Isa> Loops for Vectors<S> {
         exponentiate: rows::exponentiate::<S>,
     });
     const IMAGES: Option<ImageLoops> = Some(ImageLoops {
+        multiply_words: words::multiply::<S>,
         sweep: sweep::sweep::<S>,
         evaluate: winograd::evaluate::<S>,
         interpolate: winograd::interpolate::<S>,

@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::arch::{Isa, Part, load, store};
+use crate::arch::{Int8Isa, Isa, Part, load, store};
 use crate::finish::zero;
 use crate::loops::Vectors;
 use fearless_simd::{f32x16, prelude::*};
@@ -21,7 +21,7 @@ const STACKED_ROWS: usize = 4;
 /// How far ahead of a strip its operands are prefetched.
 const PREFETCH_BYTES: usize = 6144;
 
-pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
+pub unsafe fn run<S: Int8Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     simd: S,
     chain: &Chain<'_>,
 ) {
@@ -48,7 +48,7 @@ pub unsafe fn run<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
 
 /// Strips that lie across several short rows, up to row `end`.
 #[inline(always)]
-unsafe fn stacks<S: Isa, V: SimdFloat<S>>(simd: S, chain: &Chain<'_>, end: usize) {
+unsafe fn stacks<S: Int8Isa, V: SimdFloat<S>>(simd: S, chain: &Chain<'_>, end: usize) {
     let Chain {
         links,
         size: [columns, _],
@@ -84,7 +84,7 @@ unsafe fn stacks<S: Isa, V: SimdFloat<S>>(simd: S, chain: &Chain<'_>, end: usize
 
 /// Strips along each row from `first` on.
 #[inline(always)]
-unsafe fn rows<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
+unsafe fn rows<S: Int8Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
     simd: S,
     chain: &Chain<'_>,
     first: usize,
@@ -131,7 +131,7 @@ unsafe fn rows<S: Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
 
 /// The sum of a strip whose last vector is only in part.
 #[inline(always)]
-fn sum<S: Isa, V: SimdFloat<S>, const N: usize>(simd: S, mut strip: [V; N], last: Part) -> V {
+fn sum<S: Int8Isa, V: SimdFloat<S>, const N: usize>(simd: S, mut strip: [V; N], last: Part) -> V {
     strip[N - 1] = last.or(simd, strip[N - 1], zero(simd));
     for half in [8, 4, 2, 1] {
         (0..half.min(N.saturating_sub(half))).for_each(|index| strip[index] += strip[index + half]);
@@ -141,7 +141,7 @@ fn sum<S: Isa, V: SimdFloat<S>, const N: usize>(simd: S, mut strip: [V; N], last
 
 /// Takes one strip through all the links.
 #[inline(always)]
-unsafe fn strip<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
+unsafe fn strip<S: Int8Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
     links: &[Link],
     corner: [usize; 2],
@@ -247,7 +247,7 @@ unsafe fn strip<S: Isa, V: SimdFloat<S>, const HEIGHT: usize, const WIDTH: usize
 
 /// Applies one of [`Step::FUNCTIONS`]. These are too long to repeat for each vector of each strip.
 #[inline(never)]
-fn call<S: Isa>(simd: S, op: ScalarOp, chunks: &mut [[f32; MAX_LANES]]) {
+fn call<S: Int8Isa>(simd: S, op: ScalarOp, chunks: &mut [[f32; MAX_LANES]]) {
     macro_rules! dispatch {
         ($($index:literal)*) => {$(
             if op == Step::FUNCTIONS[$index] {

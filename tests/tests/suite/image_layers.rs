@@ -136,10 +136,7 @@ impl Layer {
         })
         .unwrap();
         let mut kernels = BTreeSet::new();
-        for device in devices::all()
-            .iter()
-            .filter(|device| !device.to_string().starts_with(['p', 'm', 'b']))
-        {
+        for device in &Vec::from_iter(simd_devices()) {
             let outputs = devices::run(&program, device, std::slice::from_ref(input)).unwrap();
             functions::assert_near(
                 &outputs[0],
@@ -200,6 +197,78 @@ fn random_layers_match_double_precision() {
             .all(|kernel| kernels.contains(*kernel)),
         "{kernels:?}"
     );
+}
+
+#[test]
+fn layers_of_bytes_are_exact() {
+    let (mut random, portable) = (Rng::with_seed(1), Device::portable());
+    for seed in 0..rounds(50) {
+        let (layer, dtype) = (
+            Layer::random(&mut random),
+            [DType::I8, DType::U8][random.usize(..2)],
+        );
+        let options = ConvOptions {
+            stride: &layer.stride,
+            padding: &layer.padding,
+            dilation: &layer.dilation,
+        };
+        let (is_product, columns) = (!matches!(layer.kind, Kind::Conv), random.usize(1..150));
+        let stored = if is_product {
+            layer.input[layer.input.len() - random.usize(2..4)..].to_vec()
+        } else {
+            layer.stored_input()
+        };
+        let weights = if is_product {
+            vec![stored[stored.len() - 1], columns]
+        } else {
+            layer.weights.clone()
+        };
+        let apply = |input: &Tensor, weights: &Tensor| match is_product {
+            true => input.matmul_wide(weights),
+            false => input
+                .move_axis(if layer.has_channels_last { -1 } else { 1 }, 1)?
+                .conv_wide(weights, options),
+        };
+        let mut source = Random::new(seed, &portable).unwrap();
+        let arrays = [(dtype, &stored), (DType::I8, &weights)].map(|(dtype, shape)| {
+            source
+                .bits(shape)
+                .unwrap()
+                .cast(dtype)
+                .unwrap()
+                .to_array()
+                .unwrap()
+        });
+        let types = arrays.each_ref().map(Array::tensor_type);
+        let reference =
+            functions::program(&types, |inputs| Ok(vec![apply(&inputs[0], &inputs[1])?])).unwrap();
+        let expected = devices::run(&reference, &portable, &arrays).unwrap();
+        let program = functions::program(&types[..1], |inputs| {
+            Ok(vec![apply(
+                &inputs[0],
+                &Tensor::constant(arrays[1].clone()),
+            )?])
+        })
+        .unwrap();
+        for device in simd_devices() {
+            assert_eq!(
+                devices::run(&program, &device, &arrays[..1]).unwrap(),
+                expected,
+                "{layer:?} of {dtype} on {device}"
+            );
+        }
+    }
+}
+
+fn simd_devices() -> impl Iterator<Item = Device> {
+    let is_plain = |device: &Device| {
+        ["portable", "mcu", "baseline"]
+            .iter()
+            .any(|name| device.to_string().starts_with(name))
+    };
+    devices::all()
+        .into_iter()
+        .filter(move |device| !is_plain(device))
 }
 
 fn same_3x3(input: [usize; 4], filters: usize, stride: usize) -> Layer {

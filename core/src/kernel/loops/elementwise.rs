@@ -179,7 +179,33 @@ pub unsafe fn apply<L: Loops>(
 
 unsafe fn cast<L: Loops, A: Number>(dtype: DType, run: Run<'_>) {
     // SAFETY: as in `apply`.
-    with_type!(L, computed dtype, R => unsafe { run.unary::<L, A, R>(|a| R::from_scalar(a.to_scalar())) });
+    with_type!(L, computed dtype, R => unsafe { run.unary::<L, A, R>(#[inline(always)] |a| convert::<L, A, R>(a)) });
+}
+
+/// LLVM does not vectorise a saturating cast, so quantising clamps first and needs none.
+#[inline(always)]
+fn convert<L: Loops, A: Number, R: Number>(value: A) -> R {
+    let is_short = const {
+        L::LANES > 1
+            && matches!(
+                R::DTYPE,
+                DType::I8 | DType::U8 | DType::I16 | DType::U16 | DType::I32
+            )
+    };
+    let (Ok(float), DType::F32, true) = (bytemuck::try_cast::<A, f32>(value), A::DTYPE, is_short)
+    else {
+        return R::from_scalar(value.to_scalar());
+    };
+    let [least, greatest] =
+        [R::LEAST, R::GREATEST].map(|bound| f32::from_scalar(bound.to_scalar()));
+    let held = if float > least { float } else { least };
+    // SAFETY: the float is no NaN, and within the range of `i32`.
+    let whole = unsafe { if held < greatest { held } else { 0.0 }.to_int_unchecked::<i32>() };
+    match float {
+        _ if float >= greatest => R::GREATEST,
+        _ if float.is_nan() => R::ZERO,
+        _ => R::from_scalar(Scalar::Signed(whole.into())),
+    }
 }
 
 #[inline(always)]

@@ -1,12 +1,15 @@
-//! The inner loops over `f32` images that have their channels last.
+//! The inner loops over images that have their channels last.
 
-use super::{Block, Finish};
+use super::{Block, Finish, Product};
 use core::ops::Range;
 
 /// What a backend needs for the kernels that take channels last. Each function is safe to call if
 /// the loops are available and its argument describes valid memory.
 #[derive(Clone, Copy, Debug)]
 pub struct ImageLoops {
+    /// A product with offsets, in the panels of `f32`, whose elements are words of four bytes: unsigned
+    /// on the left, and signed on the right. Sums are `i32`, and start from the first addend's one row, never from the target.
+    pub multiply_words: unsafe fn(&Product<'_>),
     /// Combines the pixels under each window, channel by channel.
     pub sweep: unsafe fn(&Sweep),
     /// Evaluates a row of squares of pixels at Winograd's points.

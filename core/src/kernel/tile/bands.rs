@@ -1,7 +1,8 @@
 //! An image with its channels last, a band of output rows at a time.
 //!
 //! The input under a band is *staged*: copied as `f32` with its padding written out, so that inner
-//! loops meet no borders. An input that already has that form is read where it is.
+//! loops meet no borders. An input that already has that form is read where it is. Bytes are
+//! staged unsigned instead, four channels to a 32-bit word.
 
 use super::space::Tile;
 use super::unfold::{Axis, Unfold};
@@ -10,6 +11,7 @@ use crate::DType;
 use crate::descriptor::Windows;
 use crate::kernel::Problem;
 use crate::kernel::loops::{self, Block, Loops, MAX_LANES, Offsets, Slide, WIDEN};
+use crate::tensor::Layout;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::{ops::Range, slice};
 
@@ -42,21 +44,47 @@ impl Bands {
         pads: bool,
     ) -> Option<Self> {
         let (input, output) = (problem.layouts[0], problem.layouts.last()?);
+        Self::of(
+            input.dtype(),
+            Unfold::new(windows, input, output.shape())?.plane()?,
+            (channels, input.strides()[1]),
+            pads,
+        )
+    }
+
+    /// The rows of a matrix, as a signal under a window of one tap.
+    pub fn of_rows(matrix: Layout<'_>) -> Option<Self> {
+        let (&[rows, depth], &[pitch, stride]) = matrix
+            .shape()
+            .last_chunk()
+            .zip(matrix.strides().last_chunk())?;
+        let axis = Axis {
+            pitch: pitch as i64,
+            input: rows as u64,
+            output: rows as u64,
+            ..Axis::UNIT
+        };
+        Self::of(matrix.dtype(), [Axis::UNIT, axis], (depth, stride), true)
+    }
+
+    fn of(
+        dtype: DType,
+        axes: [Axis; 2],
+        (channels, stride): (usize, isize),
+        pads: bool,
+    ) -> Option<Self> {
+        let channel_stride = if channels > 1 { stride as i64 } else { 1 };
         let bands = Self {
-            axes: Unfold::new(windows, input, output.shape())?.plane()?,
+            axes,
             channels: channels as u64,
-            channel_stride: if channels > 1 {
-                input.strides()[1] as i64
-            } else {
-                1
-            },
+            channel_stride,
             rows: 1,
             granule: 1,
-            dtype: input.dtype(),
+            dtype,
             pads,
         };
         bands
-            .is_sound(input.dtype(), bands.positions(), pads)
+            .is_sound(dtype, bands.positions(), pads)
             .then_some(bands)
     }
 
@@ -82,7 +110,8 @@ impl Bands {
 
     pub fn is_sound(&self, dtype: DType, positions: usize, pads: bool) -> bool {
         let [columns, rows] = self.axes;
-        (dtype, dtype.computed(), pads) == (self.dtype, DType::F32, self.pads)
+        (dtype, pads) == (self.dtype, self.pads)
+            && (dtype.computed() == DType::F32 || self.has_bytes() && pads)
             && Unfold::of(self.axes).is_sound()
             && self.positions() == positions
             && columns.size * rows.size <= MAX_TAPS
@@ -111,6 +140,21 @@ impl Bands {
     #[inline]
     pub fn channels(&self) -> usize {
         self.channels as usize
+    }
+
+    #[inline]
+    pub fn has_bytes(&self) -> bool {
+        matches!(self.dtype, DType::I8 | DType::U8)
+    }
+
+    /// The 32-bit elements of a pixel, as the inner loops see it.
+    #[inline]
+    pub fn words(&self) -> usize {
+        if self.has_bytes() {
+            self.channels().div_ceil(4)
+        } else {
+            self.channels()
+        }
     }
 
     #[inline]
@@ -191,16 +235,21 @@ impl Bands {
             axis.spacing > 1
                 || self.pads && (axis.before > 0 || self.span(index, axis.output) > axis.input)
         };
-        self.dtype != DType::F32
-            || self.channel_stride != 1
-            || self.axes.iter().enumerate().any(is_padded)
+        let is_native = self.dtype == DType::F32
+            || self.dtype == DType::U8
+                && [self.channels as i64, self.axes[0].pitch, self.axes[1].pitch]
+                    .iter()
+                    .all(|bytes| bytes % 4 == 0);
+        !is_native || self.channel_stride != 1 || self.axes.iter().enumerate().any(is_padded)
     }
 
     /// The elements to the next pixel along each axis, in what [`Self::fetch`] gives.
     pub fn steps(&self) -> [isize; 2] {
         match self.is_staged() {
-            true => [self.channels, self.channels * self.spans()[0]].map(|step| step as isize),
-            false => self.axes.map(|axis| axis.pitch as isize),
+            true => [1, self.spans()[0] as isize].map(|pixels| pixels * self.words() as isize),
+            false => self
+                .axes
+                .map(|axis| axis.pitch as isize / if self.has_bytes() { 4 } else { 1 }),
         }
     }
 
@@ -208,12 +257,16 @@ impl Bands {
     fn buffers(&self) -> [usize; 2] {
         let ([width, height], channels) = (
             self.spans(),
-            if self.is_staged() { self.channels } else { 0 },
+            if self.is_staged() {
+                self.words() as u64
+            } else {
+                0
+            },
         );
-        let line = if self.dtype == DType::F32 {
-            0
-        } else {
+        let line = if self.dtype.is_narrow_float() {
             width.max(height)
+        } else {
+            0
         };
         [width * height, line]
             .map(|pixels| (4 * ((pixels * channels) as usize + MAX_LANES)).next_multiple_of(64))
@@ -278,7 +331,7 @@ impl Bands {
     pub unsafe fn offsets<'a>(&self, tables: *mut isize) -> (Offsets<'a>, usize) {
         let (steps, mut run, mut taps) = (
             self.steps(),
-            self.channels(),
+            self.words(),
             self.axes.map(|axis| axis.size as usize),
         );
         let distances = |factor: fn(&Axis) -> u64| {
@@ -395,21 +448,29 @@ impl Bands {
         unsafe {
             if spans[0] == 1 && columns.unpad(0).is_some() {
                 self.stage_line::<L>(rows, [top, spans[1]], input, padding, pixels, spare);
-                return pixels;
-            }
-            for row in 0..spans[1] {
-                let target = pixels.add(row as usize * step);
-                match rows.unpad(top + row) {
-                    Some(index) => self.stage_line::<L>(
-                        columns,
-                        [0, spans[0]],
-                        line(index),
-                        padding,
-                        target,
-                        spare,
-                    ),
-                    None => fill::<L>(target, step, padding),
+            } else {
+                for row in 0..spans[1] {
+                    let target = pixels.add(row as usize * step);
+                    match rows.unpad(top + row) {
+                        Some(index) => self.stage_line::<L>(
+                            columns,
+                            [0, spans[0]],
+                            line(index),
+                            padding,
+                            target,
+                            spare,
+                        ),
+                        None => fill::<L>(target, step, padding),
+                    }
                 }
+            }
+            if self.dtype == DType::I8 {
+                let words =
+                    slice::from_raw_parts_mut(pixels.cast::<u32>(), spans[1] as usize * step);
+                L::vectorize(
+                    #[inline(always)]
+                    || words.iter_mut().for_each(|word| *word ^= 0x8080_8080),
+                );
             }
         }
         pixels
@@ -426,7 +487,7 @@ impl Bands {
         target: *mut f32,
         spare: *mut u8,
     ) {
-        let (channels, spacing) = (self.channels(), axis.spacing as usize);
+        let (channels, words, spacing) = (self.channels(), self.words(), axis.spacing as usize);
         let [start, end] = [first, first + count].map(|padded| axis.pixels_below(padded));
         let (pixels, lead) = (
             (end - start) as usize,
@@ -443,15 +504,16 @@ impl Bands {
         unsafe {
             fill::<L>(
                 target,
-                if spacing == 1 { lead } else { count as usize } * channels,
+                if spacing == 1 { lead } else { count as usize } * words,
                 padding,
             );
-            let first = target.add(lead * channels).cast();
-            if self.dtype == DType::F32 {
+            let first = target.add(lead * words).cast();
+            if !self.dtype.is_narrow_float() {
+                let bytes = self.dtype.size();
                 loops::copy::<L>(
-                    4,
+                    bytes,
                     source,
-                    Block::rows(first, spacing * channels),
+                    Block::rows(first, spacing * words * 4 / bytes),
                     [channels, pixels],
                 );
             } else {
@@ -465,8 +527,8 @@ impl Bands {
             }
             if spacing == 1 {
                 fill::<L>(
-                    target.add((lead + pixels) * channels),
-                    (count as usize - lead - pixels) * channels,
+                    target.add((lead + pixels) * words),
+                    (count as usize - lead - pixels) * words,
                     padding,
                 );
             }

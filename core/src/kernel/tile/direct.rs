@@ -1,4 +1,5 @@
 //! Convolution with channels last, as the product of the input's windows with packed weights.
+//! It also takes matrix products of bytes, whose windows are rows.
 
 use super::bands::Bands;
 use super::chains::Ending;
@@ -6,9 +7,10 @@ use super::conv::{self, FILTERS, POSITIONS};
 use super::evaluator::Evaluator;
 use super::frame::{Contents, Frame};
 use super::grid::result_tile;
-use super::packing::{Constant, pack_panels};
-use super::space::{AxisList, Tile};
+use super::packing::Constant;
+use super::space::{Axis, AxisList, Tile};
 use super::walk::{FurtherAxes, Walk};
+use super::{filters, gemm};
 use crate::descriptor::Descriptor;
 use crate::kernel::loops::{Block, Finish, Loops, MAX_LANES, Offsets, Prefetch, Product};
 use crate::kernel::{Needs, Problem, Repacked};
@@ -17,7 +19,7 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use core::ops::Range;
 
 /// The space is the filters of a group, the positions, the groups and the batch. A unit of work is
-/// a block of filters for a band. The weights are packed by group, panel, phase, tap and channel.
+/// a block of filters for a band.
 #[derive(Clone, Copy, Debug, CheckedBitPattern, NoUninit)]
 #[repr(C)]
 pub struct Direct {
@@ -26,6 +28,8 @@ pub struct Direct {
     batch: u64,
     groups: u32,
     filters: u32,
+    /// The weights' strides along the filters, the channels and the taps.
+    pub weight_strides: [i64; 3],
     /// The filters of a block.
     block: u64,
 }
@@ -50,19 +54,52 @@ impl Direct {
         problem: &Problem<'_>,
         cut: impl FnOnce(Bands, usize) -> Option<(Bands, usize)>,
     ) -> Option<(Self, AxisList)> {
-        let (Descriptor::Conv(descriptor), Some(_), true) =
-            (problem.descriptor, L::IMAGES, problem.frozen.contains(1))
+        let (&[input, weights, ..], Some(_), true) =
+            (problem.layouts, L::IMAGES, problem.frozen.contains(1))
         else {
             return None;
         };
-        let bands = Bands::new(
-            problem,
-            &descriptor.windows,
-            problem.layouts[1].shape()[1],
-            true,
-        )?;
-        let mut axes = conv::axes(problem, bands.positions());
-        axes.swap(POSITIONS, FILTERS);
+        let (bands, axes, weight_strides) = match problem.descriptor {
+            Descriptor::Conv(descriptor) => {
+                let (bands, tap_stride) = (
+                    Bands::new(problem, &descriptor.windows, weights.shape()[1], true)?,
+                    conv::weight_stride(weights),
+                );
+                let mut axes = conv::axes(problem, bands.positions());
+                axes.swap(POSITIONS, FILTERS);
+                (
+                    bands,
+                    axes,
+                    [
+                        weights.strides()[0],
+                        tap_stride * bands.taps() as isize,
+                        tap_stride,
+                    ],
+                )
+            }
+            // One matrix of weights serves the whole batch.
+            Descriptor::Gemm(_)
+                if input.rank() == 2
+                    || input.rank() == 3
+                        && (weights.shape()[0] == 1 || weights.strides()[0] == 0) =>
+            {
+                let (rank, output) = (input.rank(), problem.layouts.last()?.shape());
+                let axis = |back: usize| {
+                    rank.checked_sub(back)
+                        .map_or(Axis::UNIT, |axis| Axis::new(axis, output[axis]))
+                };
+                let axes = [axis(1), axis(2), Axis::UNIT, axis(3)]
+                    .into_iter()
+                    .collect();
+                (
+                    Bands::of_rows(input).filter(Bands::has_bytes)?,
+                    axes,
+                    [weights.strides()[rank - 1], weights.strides()[rank - 2], 0],
+                )
+            }
+            _ => return None,
+        };
+        (!bands.has_bytes() || weights.dtype() == DType::I8).then_some(())?;
         let (filters, panel) = (axes[0].size, L::panel(DType::F32));
         let (bands, block) = cut(bands, filters)?;
         let block = filters
@@ -80,6 +117,7 @@ impl Direct {
             batch: axes[3].size as u64,
             groups: axes[2].size.try_into().ok()?,
             filters: filters.try_into().ok()?,
+            weight_strides: weight_strides.map(|stride| stride as i64),
             block: block as u64,
         };
         Some((header, axes))
@@ -89,7 +127,20 @@ impl Direct {
         self.filters as usize
     }
 
-    pub fn images(&self) -> usize {
+    pub fn groups(&self) -> usize {
+        self.groups as usize
+    }
+
+    /// The dtype of the sums.
+    fn dtype(&self) -> DType {
+        if self.bands.has_bytes() {
+            DType::I32
+        } else {
+            DType::F32
+        }
+    }
+
+    fn images(&self) -> usize {
         self.batch as usize * self.groups as usize
     }
 
@@ -106,13 +157,27 @@ impl Direct {
 
     /// The elements of one packed panel.
     fn panel_elements<L: Loops>(&self) -> usize {
-        self.bands.taps() * self.bands.channels() * self.panels::<L>()[0]
+        self.bands.taps() * self.bands.words() * self.panels::<L>()[0]
+    }
+
+    /// Where the panels end, and the corrections for signed bytes start.
+    pub fn corrections<L: Loops>(&self) -> usize {
+        self.panel_elements::<L>()
+            .saturating_mul(self.panels::<L>()[1])
+            .saturating_mul(self.groups())
     }
 
     pub fn packed_elements<L: Loops>(&self) -> usize {
-        self.panel_elements::<L>()
-            .saturating_mul(self.panels::<L>()[1])
-            .saturating_mul(self.groups as usize)
+        let corrections = if self.bands.has_bytes() {
+            self.panels::<L>()
+                .iter()
+                .product::<usize>()
+                .saturating_mul(self.groups())
+        } else {
+            0
+        };
+        self.corrections::<L>()
+            .saturating_add(corrections)
             .saturating_add(MAX_LANES)
     }
 
@@ -156,7 +221,7 @@ impl Direct {
                     );
                     pixels = self.bands.fetch::<L>(scratch, input.address, &tile, 0.0);
                 }
-                let ending = evaluator.ending(&tile, DType::F32);
+                let ending = evaluator.ending(&tile, self.dtype());
                 let target = ending.output.unwrap_or(Block::rows(sums, tile.size[0]));
                 work(&Unit {
                     tile,
@@ -197,6 +262,28 @@ impl Direct {
             finish: unit.ending.finish,
             ..Product::default()
         };
+        if let Some(loops) = L::IMAGES.filter(|_| self.bands.has_bytes()) {
+            let corrections = Block::rows(
+                weights
+                    .wrapping_add(self.corrections::<L>() + first_panel * pitch)
+                    .cast(),
+                0,
+            );
+            let addends = [
+                Some(corrections).filter(|_| self.frame.dtype(0) == DType::I8),
+                None,
+            ];
+            // SAFETY: the windows lie in the band's pixels, and the panels in the weights.
+            return unsafe {
+                (loops.multiply_words)(&Product {
+                    finish: Finish {
+                        addends,
+                        ..Finish::default()
+                    },
+                    ..whole
+                })
+            };
+        }
         if self.bands.phases() == [1, 1] {
             // SAFETY: the windows lie in the band's pixels, and the panels in the weights.
             return unsafe { self.multiply_in_passes::<L>(&whole, offsets) };
@@ -304,16 +391,16 @@ impl Walk for Direct {
     fn plan<L: Loops>(problem: &Problem<'_>) -> Option<(Self, AxisList)> {
         Self::plan_with::<L>(problem, |bands, filters| {
             // With few filters, the general kernel fills its vectors better from rows of positions.
-            (filters >= 8 || bands.channels() > 1 && problem.layouts[0].strides()[1] == 1)
+            (filters >= 8
+                || bands.has_bytes()
+                || bands.channels() > 1 && problem.layouts[0].strides()[1] == 1)
                 .then_some(())?;
-            let (width, filter_bytes) = (
-                L::panel(DType::F32).width,
-                4 * bands.taps() * bands.channels(),
-            );
+            let (width, filter_bytes) =
+                (L::panel(DType::F32).width, 4 * bands.taps() * bands.words());
             let block = (L::BLOCK_BYTES / 4 / filter_bytes).clamp(width, 4 * width);
             // Weights that leave the cache between bands need more positions to pay for their return.
             let positions = match filters * filter_bytes > L::BLOCK_BYTES {
-                true => (L::BLOCK_BYTES / 8 / bands.channels()).clamp(96, 400),
+                true => (L::BLOCK_BYTES / 8 / bands.words()).clamp(96, 400),
                 false => (4096 / bands.channels()).clamp(48, 384),
             };
             let least_bands = if filters > block || bands.positions() < 48 {
@@ -329,7 +416,13 @@ impl Walk for Direct {
     }
 
     fn stride(&self, problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
-        conv::stride(problem, operand, axis)
+        match problem.descriptor {
+            Descriptor::Gemm(_) => {
+                gemm::stride_of(problem, operand, axis)
+                    * isize::from(operand > 0 || axis + 2 < problem.layouts[0].rank())
+            }
+            _ => conv::stride(problem, operand, axis),
+        }
     }
 
     fn frame(&self) -> &Frame {
@@ -350,9 +443,8 @@ impl Walk for Direct {
                 + (4 * (self.bands.band_positions() * self.block as usize + MAX_LANES))
                     .next_multiple_of(64),
             extent: self.blocks() * self.bands.count() * self.images(),
-            cost: vectors.saturating_mul(
-                self.bands.taps().div_ceil(across * down) * self.bands.channels() + 4,
-            ),
+            cost: vectors
+                .saturating_mul(self.bands.taps().div_ceil(across * down) * self.bands.words() + 4),
             repacked: Some(Repacked {
                 input: 1,
                 bytes: self.packed_elements::<L>().saturating_mul(4),
@@ -365,45 +457,14 @@ impl Walk for Direct {
     }
 
     unsafe fn repack<L: Loops>(&self, weights: &Constant<'_>, packed: *mut u8) {
-        let ([pitch, panels], taps, channels) =
-            (self.panels::<L>(), self.bands.taps(), self.bands.channels());
-        let (tap_stride, mut staging) = (conv::weight_stride(weights.layout), [0u64; 64]);
-        let (mut target, dtypes) = (packed, [weights.layout.dtype(), DType::F32]);
-        for (group, first) in
-            (0..self.groups as usize * panels).map(|panel| (panel / panels, panel % panels * pitch))
-        {
-            for tap in self
-                .bands
-                .taps_by_phase()
-                .map(|[column, row]| row * self.bands.axes()[0].size as usize + column)
-            {
-                let source = weights
-                    .block([weights.layout.strides()[0], tap_stride])
-                    .from([group * self.filters() + first, tap], dtypes[0].size());
-                let source = Block {
-                    strides: [source.strides[0], tap_stride * taps as isize],
-                    ..source
-                };
-                // SAFETY: the filters lie in the weights, and each panel's rows in the packed bytes.
-                unsafe {
-                    pack_panels::<L>(
-                        source,
-                        dtypes,
-                        [pitch.min(self.filters() - first), channels],
-                        target,
-                        pitch,
-                        staging.as_mut_ptr().cast(),
-                    )
-                };
-                target = target.wrapping_add(4 * channels * pitch);
-            }
-        }
+        // SAFETY: the caller's promise.
+        unsafe { filters::pack::<L>(self, weights, packed) }
     }
 
     fn is_sound<L: Loops>(&self, contents: &Contents<'_>) -> bool {
         let (frame, space) = (&self.frame, &contents.space);
         L::IMAGES.is_some()
-            && frame.gives(contents, 2, DType::F32)
+            && frame.gives(contents, 2, self.dtype())
             && space.rank == 4
             && self.bands.is_sound(frame.dtype(0), space.size(1), true)
             && [0, 2, 3].map(|axis| space.size(axis) as u64)

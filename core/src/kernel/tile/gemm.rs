@@ -28,7 +28,7 @@ pub struct Gemm {
 }
 
 /// A factor stays still along the result's axis that it does not have.
-fn stride_of(problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
+pub fn stride_of(problem: &Problem<'_>, operand: usize, axis: usize) -> isize {
     let layout = problem.layouts[operand];
     if operand < 2 && axis + 1 + operand == layout.rank() {
         0

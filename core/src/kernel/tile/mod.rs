@@ -12,6 +12,7 @@ mod chains;
 mod conv;
 mod direct;
 mod evaluator;
+mod filters;
 mod frame;
 mod gemm;
 mod grid;

@@ -26,7 +26,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    const UNIT: Self = Self {
+    pub const UNIT: Self = Self {
         pitch: 0,
         input: 1,
         output: 1,

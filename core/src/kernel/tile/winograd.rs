@@ -24,10 +24,11 @@ use core::ops::Range;
 pub struct Winograd(Direct);
 
 fn is_plain_3x3(bands: &Bands) -> bool {
-    bands
-        .axes()
-        .iter()
-        .all(|axis| [axis.size, axis.stride, axis.dilation, axis.spacing] == [3, 1, 1, 1])
+    !bands.has_bytes()
+        && bands
+            .axes()
+            .iter()
+            .all(|axis| [axis.size, axis.stride, axis.dilation, axis.spacing] == [3, 1, 1, 1])
 }
 
 /// The side of the squares that takes the fewest cycles for one image, unless none beats the direct

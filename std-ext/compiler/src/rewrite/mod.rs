@@ -6,6 +6,7 @@
 mod activations;
 mod attention;
 mod batch_norm;
+mod depthwise;
 mod matcher;
 mod norms;
 mod outputs;
@@ -18,5 +19,5 @@ mod softmax;
 
 pub use outputs::materialize_outputs;
 pub use precision::Precision;
-pub use rules::{narrow, recognize, reduce_powers};
+pub use rules::{for_hosts, narrow, recognize, reduce_powers};
 pub use simplify::simplify;

@@ -2,7 +2,7 @@
 
 use super::matcher::Matcher;
 use super::precision::{Precision, narrow_factors};
-use super::{activations, attention, batch_norm, norms, residual, simplify, softmax};
+use super::{activations, attention, batch_norm, depthwise, norms, residual, simplify, softmax};
 use crate::uses::Uses;
 use tensorplan_graph::ir::{Graph, Node};
 
@@ -34,6 +34,11 @@ pub fn recognize(graph: Graph) -> Graph {
 /// The graph with products for small powers.
 pub fn reduce_powers(graph: Graph) -> Graph {
     apply(graph, &activations::small_power)
+}
+
+/// The graph in the form that is quickest where floats are cheap.
+pub fn for_hosts(graph: Graph) -> Graph {
+    apply(graph, &depthwise::in_floats)
 }
 
 /// The graph with its products in this precision.
