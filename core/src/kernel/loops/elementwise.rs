@@ -198,14 +198,17 @@ fn convert<L: Loops, A: Number, R: Number>(value: A) -> R {
     };
     let [least, greatest] =
         [R::LEAST, R::GREATEST].map(|bound| f32::from_scalar(bound.to_scalar()));
-    let held = if float > least { float } else { least };
+    // The greatest `f32` below 2³¹ is 127 short of `i32::MAX`. Masks keep branches out.
+    let number = f32::from_bits(float.to_bits() & u32::from(!float.is_nan()).wrapping_neg());
     // SAFETY: the float is no NaN, and within the range of `i32`.
-    let whole = unsafe { if held < greatest { held } else { 0.0 }.to_int_unchecked::<i32>() };
-    match float {
-        _ if float >= greatest => R::GREATEST,
-        _ if float.is_nan() => R::ZERO,
-        _ => R::from_scalar(Scalar::Signed(whole.into())),
-    }
+    let whole = unsafe {
+        number
+            .max(least)
+            .min(greatest.min(2_147_483_520.0))
+            .to_int_unchecked::<i32>()
+    };
+    let rest = 127 * i32::from(R::DTYPE == DType::I32 && number >= greatest);
+    R::from_scalar(Scalar::Signed((whole + rest).into()))
 }
 
 #[inline(always)]

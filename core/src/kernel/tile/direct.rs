@@ -391,7 +391,7 @@ impl Walk for Direct {
     fn plan<L: Loops>(problem: &Problem<'_>) -> Option<(Self, AxisList)> {
         Self::plan_with::<L>(problem, |bands, filters| {
             // With few filters, the general kernel fills its vectors better from rows of positions.
-            (filters >= 8
+            (filters >= 4
                 || bands.has_bytes()
                 || bands.channels() > 1 && problem.layouts[0].strides()[1] == 1)
                 .then_some(())?;

@@ -95,11 +95,13 @@ impl Indexing {
                         *address.cast::<i64>()
                     }
                 };
-                ErrorKind::IndexOutOfBounds {
-                    index,
-                    size: size as usize,
+                if !(-size..size).contains(&index) {
+                    return Err(ErrorKind::IndexOutOfBounds {
+                        index,
+                        size: size as usize,
+                    }
+                    .into());
                 }
-                .unless((-size..size).contains(&index))?;
                 let (run, offset) = (
                     table.from([column, row], bytes),
                     (index + if index < 0 { size } else { 0 }) * stride,
