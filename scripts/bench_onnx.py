@@ -100,12 +100,9 @@ def time_tensorplan(case: Path, threads: int) -> float:
 
 def write_empty_case(case: Path) -> Path:
     case.mkdir()
-    onnx.save(
-        onnx.parser.parse_model(
-            '<ir_version: 8, opset_import: ["": 17]> empty (float[1] x) => (float[1] y) { y = Identity(x) }'
-        ),
-        case / "model.onnx",
-    )
+    header = '<ir_version: 8, opset_import: ["": 17]>'
+    graph = "empty (float[1] x) => (float[1] y) { y = Identity(x) }"
+    onnx.save(onnx.parser.parse_model(header + graph), case / "model.onnx")
     np.save(case / "input_0.npy", np.zeros(1, np.float32))
     return case
 
@@ -124,9 +121,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--all-peers", action="store_true", help="also time tract and rten")
     arguments = parser.parse_args()
-    print(
-        "| Model | Threads | tensorplan, µs | ONNX Runtime | Ratio | tract | rten |\n|---|---|---|---|---|---|---|"
-    )
+    print("| Model | Threads | tensorplan, µs | ONNX Runtime | Ratio | tract | rten |")
+    print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for case in [write_empty_case(Path(folder) / "nothing"), *arguments.cases]:
             for threads in arguments.threads:
@@ -141,10 +137,8 @@ def main() -> None:
                     else ""
                     for runtime in (time_tract, time_rten)
                 ]
-                print(
-                    f"| {case.name} | {threads} | {ours:,.1f} | {peer:,.1f} | {peer / ours:.2f} | {' | '.join(others)} |",
-                    flush=True,
-                )
+                cells = [case.name, threads, f"{ours:,.1f}", f"{peer:,.1f}", f"{peer / ours:.2f}"]
+                print("|", " | ".join(map(str, cells + others)), "|", flush=True)
 
 
 if __name__ == "__main__":
