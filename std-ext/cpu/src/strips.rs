@@ -102,9 +102,9 @@ unsafe fn rows<S: Int8Isa, V: SimdFloat<S, Element: Add<Output = V::Element>>>(
                 macro_rules! along {
                     ($width:expr) => {{
                         let last = Part::of::<S, V>(columns - column - ($width - 1) * V::LEN);
+                        let at = [column, row];
                         // SAFETY: the strip lies within the row.
-                        let [strip] =
-                            unsafe { strip::<S, V, 1, $width>(simd, links, [column, row], last) };
+                        let [strip] = unsafe { strip::<S, V, 1, $width>(simd, links, at, last) };
                         if totals.is_some() {
                             total += sum(simd, strip, last);
                         }

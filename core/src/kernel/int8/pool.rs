@@ -49,13 +49,8 @@ impl Patch {
 }
 
 impl Pool {
-    /// [`Kernel::run`], with totals for up to `WIDE` channels in registers.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Kernel::run`].
     #[inline(always)]
-    pub unsafe fn run_wide<const WIDE: usize>(&self, call: &Call<'_>, range: Range<usize>) {
+    unsafe fn pool_rows(&self, call: &Call<'_>, range: Range<usize>) {
         let Sweep { rows, columns, .. } = &self.sweep;
         let (channels, pitch) = (self.sweep.channels(), self.sweep.row_elements());
         for row in range {
@@ -75,10 +70,7 @@ impl Pool {
                     let pixel = call
                         .operand::<i8>(1)
                         .add((row * columns.output() + x) * channels);
-                    let mut done = self.pool_channels::<WIDE>(&patch, pixel, 0);
-                    if WIDE > 4 {
-                        done = self.pool_channels::<4>(&patch, pixel, done);
-                    }
+                    let done = self.pool_channels::<4>(&patch, pixel, 0);
                     self.pool_channels::<1>(&patch, pixel, done);
                 }
             }
@@ -156,7 +148,7 @@ unsafe impl Kernel for Pool {
 
     unsafe fn run(&self, call: &Call<'_>, range: Range<usize>) -> Result<()> {
         // SAFETY: the same contract.
-        unsafe { self.run_wide::<4>(call, range) };
+        unsafe { self.pool_rows(call, range) };
         Ok(())
     }
 }

@@ -1,9 +1,7 @@
 //! The tile kernels by name.
 
 use super::walk::Tiled;
-use super::{
-    attention, conv, direct, gemm, indexing, map, normalize, pool, reduce, sweep, winograd,
-};
+use super::{attention, conv, gemm, image, indexing, map, normalize, pool, reduce};
 use crate::kernel::KernelEntry;
 use crate::kernel::loops::Loops;
 
@@ -25,11 +23,11 @@ pub type Attention<L> = Tiled<L, attention::Attention>;
 pub type Indexing<L> = Tiled<L, indexing::Indexing>;
 
 /// Depthwise convolutions and pools, with channels last.
-pub type Sweep<L> = Tiled<L, sweep::Sweep>;
+pub type Sweep<L> = Tiled<L, image::Sweep>;
 /// 3×3 convolutions by Winograd's method, with channels last.
-pub type Winograd<L> = Tiled<L, winograd::Winograd>;
+pub type Winograd<L> = Tiled<L, image::Winograd>;
 /// Other convolutions with channels last.
-pub type Direct<L> = Tiled<L, direct::Direct>;
+pub type Direct<L> = Tiled<L, image::Direct>;
 
 /// The kernels that need [`Loops::IMAGES`]. They take only some problems, and are preferred.
 pub const fn image_kernels<L: Loops>() -> [KernelEntry; 3] {

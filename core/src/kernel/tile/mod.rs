@@ -6,16 +6,17 @@
 //! element. A backend supplies only [`Loops`](super::loops::Loops).
 
 mod attention;
-mod bands;
+
 mod blocked;
 mod chains;
 mod conv;
-mod direct;
+
 mod evaluator;
-mod filters;
+
 mod frame;
 mod gemm;
 mod grid;
+mod image;
 mod indexing;
 mod lines;
 mod linking;
@@ -28,10 +29,9 @@ mod pool;
 mod reduce;
 mod sort;
 mod space;
-mod sweep;
+
 mod unfold;
 mod walk;
-mod winograd;
 
 pub use list::*;
 pub use sort::Sort;

@@ -4,13 +4,14 @@
 //! point one matrix product sums over the channels, and the results are interpolated from those.
 
 use super::bands::Bands;
-use super::direct::{Direct, Unit};
-use super::evaluator::Evaluator;
-use super::frame::{Contents, Frame};
-use super::packing::Constant;
-use super::space::AxisList;
-use super::walk::{FurtherAxes, Walk};
+use super::direct::Direct;
+use super::units::Unit;
 use crate::kernel::loops::{Block, ImageLoops, Loops, MAX_LANES, Prefetch, Product, Squares};
+use crate::kernel::tile::evaluator::Evaluator;
+use crate::kernel::tile::frame::{Contents, Frame};
+use crate::kernel::tile::packing::Constant;
+use crate::kernel::tile::space::AxisList;
+use crate::kernel::tile::walk::{FurtherAxes, Walk};
 use crate::kernel::{Needs, Problem, Repacked};
 use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};

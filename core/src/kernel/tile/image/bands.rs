@@ -4,13 +4,13 @@
 //! loops meet no borders. An input that already has that form is read where it is. Bytes are
 //! staged unsigned instead, four channels to a 32-bit word.
 
-use super::space::Tile;
-use super::unfold::{Axis, Unfold};
-use super::walk::FurtherAxes;
 use crate::DType;
 use crate::descriptor::Windows;
 use crate::kernel::Problem;
-use crate::kernel::loops::{self, Block, Loops, MAX_LANES, Offsets, Slide, WIDEN};
+use crate::kernel::loops::{MAX_LANES, Offsets, Slide};
+use crate::kernel::tile::space::Tile;
+use crate::kernel::tile::unfold::{Axis, Unfold};
+use crate::kernel::tile::walk::FurtherAxes;
 use crate::tensor::Layout;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use core::{ops::Range, slice};
@@ -25,14 +25,14 @@ pub struct Bands {
     /// Along a row, and down the rows. A signal is one column.
     axes: [Axis; 2],
     channels: u64,
-    channel_stride: i64,
+    pub(super) channel_stride: i64,
     /// The output rows of a band.
     rows: u32,
     /// As much is staged as if the output's sides were multiples of this.
     granule: u16,
-    dtype: DType,
+    pub(super) dtype: DType,
     /// Whether the inner loops need the padding written out.
-    pads: bool,
+    pub(super) pads: bool,
 }
 
 impl Bands {
@@ -211,7 +211,7 @@ impl Bands {
 
     /// The padded pixels under so many outputs along an axis.
     #[inline]
-    fn span(&self, axis: usize, outputs: u64) -> u64 {
+    pub(super) fn span(&self, axis: usize, outputs: u64) -> u64 {
         let Axis {
             size,
             stride,
@@ -223,14 +223,14 @@ impl Bands {
 
     /// The padded pixels under a band, along each axis.
     #[inline]
-    fn spans(&self) -> [u64; 2] {
+    pub(super) fn spans(&self) -> [u64; 2] {
         [
             self.span(0, self.axes[0].output),
             self.span(1, self.rows.into()),
         ]
     }
 
-    fn is_staged(&self) -> bool {
+    pub(super) fn is_staged(&self) -> bool {
         let is_padded = |(index, axis): (usize, &Axis)| {
             axis.spacing > 1
                 || self.pads && (axis.before > 0 || self.span(index, axis.output) > axis.input)
@@ -254,7 +254,7 @@ impl Bands {
     }
 
     /// The bytes of the staged pixels, and of a line that is being converted.
-    fn buffers(&self) -> [usize; 2] {
+    pub(super) fn buffers(&self) -> [usize; 2] {
         let ([width, height], channels) = (
             self.spans(),
             if self.is_staged() {
@@ -415,139 +415,5 @@ impl Bands {
         } else {
             [across, down]
         }
-    }
-
-    /// The first pixel under a band; or, if the padding is left to the inner loops and nothing is
-    /// staged, `input`, which is the image's first element.
-    pub unsafe fn fetch<L: Loops>(
-        &self,
-        scratch: *mut u8,
-        input: *const u8,
-        band: &Tile,
-        padding: f32,
-    ) -> *const f32 {
-        let ([columns, rows], width) = (&self.axes, self.output()[0]);
-        let top = (band.corner[1] / width) as u64 * rows.stride;
-        let line = |index: isize| {
-            input.wrapping_offset(
-                index.wrapping_mul(rows.pitch as isize * self.dtype.size() as isize),
-            )
-        };
-        if !self.is_staged() {
-            return line(if self.pads { top as isize } else { 0 }).cast();
-        }
-        let (spans, step) = (
-            [self.spans()[0], self.span(1, (band.size[1] / width) as u64)],
-            self.steps()[1] as usize,
-        );
-        let (pixels, spare) = (
-            scratch.cast::<f32>(),
-            scratch.wrapping_add(self.buffers()[0]),
-        );
-        // SAFETY: scratch holds the spans, and only pixels of the input are read.
-        unsafe {
-            if spans[0] == 1 && columns.unpad(0).is_some() {
-                self.stage_line::<L>(rows, [top, spans[1]], input, padding, pixels, spare);
-            } else {
-                for row in 0..spans[1] {
-                    let target = pixels.add(row as usize * step);
-                    match rows.unpad(top + row) {
-                        Some(index) => self.stage_line::<L>(
-                            columns,
-                            [0, spans[0]],
-                            line(index),
-                            padding,
-                            target,
-                            spare,
-                        ),
-                        None => fill::<L>(target, step, padding),
-                    }
-                }
-            }
-            if self.dtype == DType::I8 {
-                let words =
-                    slice::from_raw_parts_mut(pixels.cast::<u32>(), spans[1] as usize * step);
-                L::vectorize(
-                    #[inline(always)]
-                    || words.iter_mut().for_each(|word| *word ^= 0x8080_8080),
-                );
-            }
-        }
-        pixels
-    }
-
-    /// Stages `count` padded pixels along an axis, from `first` on.
-    #[inline(always)]
-    unsafe fn stage_line<L: Loops>(
-        &self,
-        axis: &Axis,
-        [first, count]: [u64; 2],
-        line: *const u8,
-        padding: f32,
-        target: *mut f32,
-        spare: *mut u8,
-    ) {
-        let (channels, words, spacing) = (self.channels(), self.words(), axis.spacing as usize);
-        let [start, end] = [first, first + count].map(|padded| axis.pixels_below(padded));
-        let (pixels, lead) = (
-            (end - start) as usize,
-            (axis.before + start * axis.spacing)
-                .saturating_sub(first)
-                .min(count) as usize,
-        );
-        let source = Block {
-            address: line.cast_mut(),
-            strides: [self.channel_stride as isize, axis.pitch as isize],
-        };
-        let source = source.from([0, start as usize], self.dtype.size());
-        // SAFETY: the caller's target has room for `count` pixels, and a chunk more.
-        unsafe {
-            fill::<L>(
-                target,
-                if spacing == 1 { lead } else { count as usize } * words,
-                padding,
-            );
-            let first = target.add(lead * words).cast();
-            if !self.dtype.is_narrow_float() {
-                let bytes = self.dtype.size();
-                loops::copy::<L>(
-                    bytes,
-                    source,
-                    Block::rows(first, spacing * words * 4 / bytes),
-                    [channels, pixels],
-                );
-            } else {
-                loops::copy::<L>(
-                    self.dtype.size(),
-                    source,
-                    Block::rows(spare, channels),
-                    [channels, pixels],
-                );
-                loops::change_width::<L, WIDEN>(self.dtype, spare, first, channels * pixels);
-            }
-            if spacing == 1 {
-                fill::<L>(
-                    target.add((lead + pixels) * words),
-                    (count as usize - lead - pixels) * words,
-                    padding,
-                );
-            }
-        }
-    }
-}
-
-/// Writes whole chunks, so lines must be staged in order.
-#[inline(always)]
-unsafe fn fill<L: Loops>(target: *mut f32, count: usize, value: f32) {
-    // SAFETY: the caller has room for `count` elements, and a chunk more.
-    unsafe {
-        L::vectorize(
-            #[inline(always)]
-            move || {
-                (0..count)
-                    .step_by(MAX_LANES)
-                    .for_each(|at| *target.add(at).cast() = [value; MAX_LANES])
-            },
-        )
     }
 }

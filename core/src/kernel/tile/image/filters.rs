@@ -4,9 +4,9 @@
 //! `i8` input's sums lose, because staging adds 128 to make it unsigned.
 
 use super::direct::Direct;
-use super::packing::{Constant, pack_panels};
 use crate::DType;
 use crate::kernel::loops::{Block, Loops};
+use crate::kernel::tile::packing::{Constant, pack_panels};
 
 /// `packed` starts zeroed, and has [`Direct::packed_elements`].
 pub unsafe fn pack<L: Loops>(direct: &Direct, weights: &Constant<'_>, packed: *mut u8) {

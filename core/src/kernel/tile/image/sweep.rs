@@ -1,16 +1,16 @@
 //! Depthwise convolution and pooling with channels last, so that vectors run across channels.
 
 use super::bands::Bands;
-use super::conv::weight_stride;
-use super::evaluator::Evaluator;
-use super::frame::{Contents, Frame};
-use super::grid::result_tile;
-use super::packing::{Constant, convert};
-use super::space::{Axis, AxisList, Tile};
-use super::unfold::position_stride;
-use super::walk::{FurtherAxes, Walk};
 use crate::descriptor::{Descriptor, Pooling};
 use crate::kernel::loops::{self, Block, Combination, Loops, MAX_LANES};
+use crate::kernel::tile::conv::weight_stride;
+use crate::kernel::tile::evaluator::Evaluator;
+use crate::kernel::tile::frame::{Contents, Frame};
+use crate::kernel::tile::grid::result_tile;
+use crate::kernel::tile::packing::{Constant, convert};
+use crate::kernel::tile::space::{Axis, AxisList, Tile};
+use crate::kernel::tile::unfold::position_stride;
+use crate::kernel::tile::walk::{FurtherAxes, Walk};
 use crate::kernel::{Needs, Problem, Repacked};
 use crate::{DType, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
