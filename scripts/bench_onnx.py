@@ -5,12 +5,11 @@
 
 Each folder has a model.onnx and its input_K.npy. The runtimes take turns, and each keeps its best
 median. ONNX Runtime and tract are called from Python, which the row of a model that does nothing
-shows the cost of. tract has one thread, and rten draws its own inputs.
+shows the cost of. tract has one thread, and rten draws its own inputs and counts in 10 µs.
 """
 
 import argparse
 import json
-import os
 import re
 import statistics
 import subprocess
@@ -69,25 +68,13 @@ def time_tract(case: Path, _threads: int) -> float:
 
 
 def time_rten(case: Path, threads: int) -> float:
-    graph, sizes = onnx.load(case / "model.onnx", load_external_data=False).graph, {}
+    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
+    command = ["rten", str(case / "model.onnx"), "-n", "9", "-t", str(threads)]
     for port, file in zip(graph.input, input_files(case), strict=False):
-        sizes |= dict(
-            zip(
-                (dim.dim_param for dim in port.type.tensor_type.shape.dim),
-                np.load(file).shape,
-                strict=True,
-            )
-        )
-    command = [
-        "rten",
-        str(case / "model.onnx"),
-        "-n",
-        "9",
-        *(part for name, size in sizes.items() if name for part in ("-s", f"{name}={size}")),
-    ]
-    environment = os.environ | {"RTEN_NUM_THREADS": str(threads)}
-    output = subprocess.check_output(command, env=environment, text=True, stderr=subprocess.DEVNULL)
-    return statistics.median(map(float, re.findall(r"#\d+.*? ([\d.]+) ?ms", output))) / 1e3
+        for dim, size in zip(port.type.tensor_type.shape.dim, np.load(file).shape, strict=True):
+            command += ["-s", f"{port.name}.{dim.dim_param}={size}"] if dim.dim_param else []
+    output = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+    return statistics.median(map(float, re.findall(r"#\d+.*? ([\d.]+)ms", output))) / 1e3
 
 
 def time_tensorplan(case: Path, threads: int) -> float:

@@ -38,7 +38,10 @@ pub fn reduce_powers(graph: Graph) -> Graph {
 
 /// The graph in the form that is quickest where floats are cheap.
 pub fn for_hosts(graph: Graph) -> Graph {
-    apply(graph, &depthwise::in_floats)
+    apply(
+        apply(graph, &depthwise::one_filter_each),
+        &depthwise::in_floats,
+    )
 }
 
 /// The graph with its products in this precision.
