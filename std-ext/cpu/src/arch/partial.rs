@@ -9,7 +9,8 @@ use std::mem::transmute_copy;
 #[derive(Clone, Copy)]
 pub struct Part {
     bytes: usize,
-    /// A bit for every four bytes.
+    /// AVX-512's form: a bit for every four bytes.
+    #[cfg(target_arch = "x86_64")]
     mask: u16,
 }
 
@@ -20,6 +21,7 @@ impl Part {
         let bytes = count.min(V::LEN) * size_of::<V::Element>();
         Self {
             bytes,
+            #[cfg(target_arch = "x86_64")]
             mask: ((1u32 << (bytes / 4)) - 1) as u16,
         }
     }
