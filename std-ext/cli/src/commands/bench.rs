@@ -83,7 +83,7 @@ impl Bench {
 
     fn measure(&self, case: &Case) -> Result<Figures> {
         let start = Instant::now();
-        self.model.load()?;
+
         let runner = Runner::new(&self.model, case, &self.device)?;
         let (totals, costs): (_, Vec<_>) = match &runner {
             Runner::Host(program) => {
@@ -150,11 +150,11 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Preparing began at `start`, and ends when a session is ready for its first run.
+/// Compiling began at `start`, and preparing ends when a session is ready for its first run.
 fn time(program: &CompiledProgram, case: &Case, start: Instant) -> Result<Totals> {
     let (inputs, mut session) = (case.inputs(), program.session()?);
     let mut outputs = session.allocate_outputs(&inputs)?;
-    let prepare_seconds = start.elapsed().as_secs_f64();
+    let prepare_seconds = (case.loading + start.elapsed()).as_secs_f64();
     let mut run = || {
         let start = Instant::now();
         session.run_into(&inputs, &mut outputs)?;

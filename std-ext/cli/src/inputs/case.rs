@@ -7,6 +7,7 @@ use crate::arguments::ModelArguments;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use std::path::Path;
+use std::time::{Duration, Instant};
 use tensorplan::{Array, Bindings, Dim, Port, Program};
 
 #[derive(Debug, Args)]
@@ -25,15 +26,23 @@ pub struct Case {
     pub program: Program,
     pub bindings: Bindings,
     pub inputs: Vec<Array>,
+    /// How long the model took to load.
+    pub loading: Duration,
 }
 
 impl Case {
-    fn new(program: Program, bindings: Bindings, inputs: Vec<Array>) -> Result<Self> {
+    fn new(
+        program: Program,
+        bindings: Bindings,
+        inputs: Vec<Array>,
+        loading: Duration,
+    ) -> Result<Self> {
         let types = Vec::from_iter(inputs.iter().map(Array::tensor_type));
         Ok(Self {
             bindings: program.bind(&types, bindings)?,
             program,
             inputs,
+            loading,
         })
     }
 
@@ -66,7 +75,8 @@ impl Case {
 
 impl InputArguments {
     pub fn read(&self, model: &ModelArguments) -> Result<Case> {
-        let (program, mut bindings) = model.load()?;
+        let start = Instant::now();
+        let ((program, mut bindings), loading) = (model.load()?, start.elapsed());
         let entries = assign(&self.inputs, program.inputs(), "input", "--input")?;
         self.check_options(&program, &entries)?;
         let mut inputs = Vec::new();
@@ -88,7 +98,7 @@ impl InputArguments {
                 .extend(sizes.filter_map(|(size, &actual)| Some((size.name()?.into(), actual))));
             inputs.push(array);
         }
-        model.blame(Case::new(program, bindings, inputs))
+        model.blame(Case::new(program, bindings, inputs, loading))
     }
 
     /// The same, with random data if no input was given.
@@ -96,10 +106,11 @@ impl InputArguments {
         if !self.inputs.is_empty() {
             return self.read(model);
         }
-        let (program, bindings) = model.load_sized()?;
+        let start = Instant::now();
+        let ((program, bindings), loading) = (model.load_sized()?, start.elapsed());
         self.check_options(&program, &[])?;
         let inputs = random::inputs(program.function(), &bindings);
-        model.blame(inputs.and_then(|inputs| Case::new(program, bindings, inputs)))
+        model.blame(inputs.and_then(|inputs| Case::new(program, bindings, inputs, loading)))
     }
 
     /// An option that nothing heeds would leave the user believing that it was applied.
