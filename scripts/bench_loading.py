@@ -3,7 +3,7 @@
     cargo build --release && python scripts/bench_loading.py CASE_FOLDER...
 
 Each try is a new process, which also runs the model, with the file in the page cache. Memory is the
-process's peak; for ONNX Runtime, less that of Python with the package imported.
+process's peak, less that of the same program with no model.
 """
 
 import argparse
@@ -26,8 +26,6 @@ if sys.argv[1:]:
     print(json.dumps({"prepare_seconds": time.perf_counter() - start}))
     names = [port.name for port in session.get_inputs()]
     session.run(None, dict(zip(names, map(numpy.load, sys.argv[2:]))))
-else:
-    print(json.dumps({"prepare_seconds": 0}))
 """
 
 
@@ -36,7 +34,8 @@ def try_once(command: list[str]) -> tuple[float, float]:
     timed = ["/usr/bin/time", "--format=%M", *command]
     result = subprocess.run(timed, capture_output=True, text=True, check=True)
     kibibytes = int(result.stderr.split()[-1])
-    return 1e3 * json.loads(result.stdout)["prepare_seconds"], kibibytes * 1024 / 1e6
+    figures = json.loads(result.stdout) if result.stdout.startswith("{") else {}
+    return 1e3 * figures.get("prepare_seconds", 0), kibibytes * 1024 / 1e6
 
 
 def measure(command: list[str]) -> list[float]:
@@ -50,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", type=Path)
     python = [sys.executable, "-c", PEER]
-    _, bare = measure(python)
+    (_, our_base), (_, peer_base) = measure([str(COMMAND), "--version"]), measure(python)
     print("| Model | tensorplan, ms | ONNX Runtime | tensorplan, MB | ONNX Runtime |")
     print("|---" * 5 + "|")
     for case in parser.parse_args().cases:
@@ -60,7 +59,8 @@ def main() -> None:
             measure([str(COMMAND), "bench", model, *flags]),
             measure([*python, model, *inputs]),
         )
-        cells = [f"{figure:.0f}" for figure in (ours[0], peer[0], ours[1], peer[1] - bare)]
+        figures = (ours[0], peer[0], ours[1] - our_base, peer[1] - peer_base)
+        cells = [f"{figure:.0f}" for figure in figures]
         print("|", " | ".join([case.name, *cells]), "|")
 
 
