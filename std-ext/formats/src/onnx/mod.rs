@@ -1,7 +1,7 @@
 //! ONNX models.
 //!
 //! `proto` has the file's messages and `weights` loads their tensors. `scope` walks a graph, and
-//! hands each [`Node`](node::Node) to one of the `operators`, which records it as tensors.
+//! hands each `Node` to one of the `operators`, which records it as tensors.
 
 mod import;
 mod node;
