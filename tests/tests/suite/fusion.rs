@@ -128,6 +128,11 @@ fn a_long_reduction_adds_a_combining_pass() {
         report.kernel_count() <= 2 && report.buffers.iter().all(|buffer| buffer.bytes < 1024),
         "{report:#?}"
     );
+    // The arena has a scratch for each thread, so the bound is on one.
+    assert!(
+        report.steps.iter().all(|step| step.scratch_bytes < 1 << 20),
+        "{report:#?}"
+    );
 }
 
 #[test]
